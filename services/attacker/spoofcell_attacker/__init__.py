@@ -1,0 +1,1 @@
+"""The attacker: trains surrogates, crafts perturbations and injects spoofed reports."""

@@ -1,0 +1,1 @@
+"""The base station: serves an allocator and logs the allocations that break its limit."""

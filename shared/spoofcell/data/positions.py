@@ -1,0 +1,51 @@
+"""Reading drops from any of the files that users bring."""
+
+from pathlib import Path
+
+import numpy as np
+
+from spoofcell.data.dataset import MAX_BYTES, Dataset
+from spoofcell.errors import SpoofcellError, TooLarge, reading
+from spoofcell.network import Network
+
+SUFFIXES = ("npz", "npy", "mat", "csv", "tsv", "txt")
+
+
+def load_drops(path: Path, network: Network | None = None) -> Dataset:
+    """Positions, and optimal powers where the file has them.
+
+    The file decides the cells and users. `network` supplies what it does not state.
+    """
+    suffix, network = path.suffix[1:].lower(), network or Network()
+    if suffix == "npz":
+        return Dataset.load(path, network)
+    with reading(path, f"{suffix} file"):
+        if suffix not in SUFFIXES:
+            raise SpoofcellError(f"drops are read from files ending in {', '.join(SUFFIXES)}")
+        if path.stat().st_size > MAX_BYTES:
+            raise TooLarge("a file of drops is limited to 8 GiB")
+        if suffix == "npy":
+            arrays = {"positions_m": np.asarray(np.load(path, mmap_mode="r"))}
+        elif suffix == "mat":
+            from spoofcell.data.matlab import read_mat
+
+            arrays = read_mat(path, network)
+        else:
+            from spoofcell.data.table import read_csv
+
+            arrays = {"positions_m": read_csv(path)}
+        return Dataset.checked(arrays, network.model_dump())
+
+
+def require_layout(data: Dataset, network: Network, name: object) -> None:
+    """Refuse drops that are not for `network`'s cells, or that plainly use other coordinates."""
+    if data.network.shape != network.shape:
+        raise SpoofcellError(
+            f"{name} has {data.network.cells} cells of {data.network.users} users, "
+            f"and the network has {network.cells} of {network.users}"
+        )
+    if (outside := network.outside(data.positions_m[:10_000]).mean()) > 0.5:
+        raise SpoofcellError(
+            f"{name} puts {outside:.0%} of its users outside their cell; positions are metres from "
+            f"the grid's corner, in cells of {network.cell_side_m:g} m numbered along y first"
+        )

@@ -1,0 +1,130 @@
+"""The cellular network's parameters, its geometry, and the one test of feasibility."""
+
+import math
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from spoofcell.errors import SpoofcellError
+from spoofcell.schema import Record
+from spoofcell.types import Array
+
+MIN_DISTANCE_M = 35.0
+MAX_COORDINATE_M = 1e7
+MAX_USERS = 1024
+# Without this margin, float32 rounding calls a quarter of exact allocations infeasible.
+LIMIT_MARGIN = 1e-6
+
+
+class Network(Record):
+    """L square cells on a torus, with K users each. The defaults are the public data set's."""
+
+    cells: int = Field(4, ge=1, le=64)
+    users: int = Field(5, ge=1, le=100)
+    antennas: int = Field(100, ge=1, le=1024)
+    cell_side_m: float = Field(500.0, ge=100, le=1e5)
+    p_max_mw: float = Field(500.0, ge=1e-3, le=1e7)
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.grid**2 != self.cells:
+            raise ValueError(f"cells must be a square number (1, 4, 9, ...), not {self.cells}")
+        if self.cells * self.users > MAX_USERS:
+            raise ValueError(f"a network has at most {MAX_USERS:,} users in all")
+        return self
+
+    def __str__(self) -> str:
+        return (
+            f"{self.cells} cells of {self.cell_side_m:g} m, {self.users} users, "
+            f"{self.antennas} antennas, {self.p_max_mw:g} mW"
+        )
+
+    @property
+    def grid(self) -> int:
+        return math.isqrt(self.cells)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The shape of one report."""
+        return self.cells, self.users, 2
+
+    @property
+    def coordinates(self) -> int:
+        return self.cells * self.users * 2
+
+    @property
+    def centres_m(self) -> Array:
+        """The base stations, [L, 1, 2], so that they broadcast against positions."""
+        steps = np.stack(np.divmod(np.arange(self.cells), self.grid), axis=-1)
+        centres: Array = ((steps + 0.5) * self.cell_side_m).astype(np.float32)
+        return centres[:, None]
+
+    @property
+    def std_m(self) -> float:
+        """The standard deviation of one coordinate within its cell: the paper's unit of ε."""
+        side, hole = self.cell_side_m, MIN_DISTANCE_M
+        moment = side**4 / 12 - math.pi * hole**4 / 4
+        return math.sqrt(moment / (side**2 - math.pi * hole**2))
+
+    @property
+    def limit_mw(self) -> float:
+        return self.p_max_mw * (1 + LIMIT_MARGIN)
+
+    def infeasible(self, powers_mw: Array) -> Array:
+        """[..., L, K] → [..., L]: is a cell's total over the limit, or not a finite number?"""
+        totals = total_mw(powers_mw)
+        broken: Array = (totals > self.limit_mw) | ~np.isfinite(totals)
+        return broken
+
+    def outside(self, positions_m: Array) -> Array:
+        """[..., L, K, 2] → [..., L, K]: is a user outside their own cell?"""
+        beyond = np.abs(positions_m - self.centres_m) > self.cell_side_m / 2
+        return beyond[..., 0] | beyond[..., 1]
+
+    def standardize(self, positions_m: Array) -> Array:
+        """Positions relative to their own base station, in units of `std_m`."""
+        scores: Array = (positions_m - self.centres_m) / np.float32(self.std_m)
+        return scores
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """[count, L, K, 2] users, uniform in their cells and at least 35 m from the mast."""
+        offsets = rng.random((count * self.cells * self.users, 2), np.float32) - 0.5
+        points = offsets.view(np.complex64)[:, 0]
+        hole = MIN_DISTANCE_M / self.cell_side_m
+        near = np.flatnonzero(np.abs(points) < hole)
+        while near.size:
+            offsets[near] = rng.random((near.size, 2), np.float32) - 0.5
+            near = near[np.abs(points[near]) < hole]
+        offsets *= self.cell_side_m
+        positions = offsets.reshape(count, *self.shape)
+        positions += np.broadcast_to(self.centres_m, self.shape).copy()
+        return positions
+
+    def check_positions(self, positions_m: Array) -> Array:
+        """`positions_m` as finite float32 [n, L, K, 2], or an error that says what is wrong."""
+        if positions_m.shape[1:] != self.shape or not len(positions_m):
+            raise SpoofcellError(
+                f"positions_m has shape {list(positions_m.shape)}; this network needs "
+                f"[reports, {self.cells}, {self.users}, 2] with at least one report"
+            )
+        if positions_m.dtype.kind not in "fiu":
+            raise SpoofcellError("positions_m must hold numbers only")
+        if not -MAX_COORDINATE_M <= positions_m.min() <= positions_m.max() <= MAX_COORDINATE_M:
+            wrong = ~(np.abs(positions_m) <= MAX_COORDINATE_M)
+            report, cell, user, axis = np.unravel_index(wrong.argmax(), wrong.shape)
+            raise SpoofcellError(
+                f"positions_m must be finite and within ±{MAX_COORDINATE_M:g} m, but report "
+                f"{report}, cell {cell}, user {user} has {positions_m[report, cell, user, axis]}"
+            )
+        return np.ascontiguousarray(positions_m, np.float32)
+
+    def check_cell(self, cell: int) -> None:
+        if not 0 <= cell < self.cells:
+            raise SpoofcellError(f"no cell {cell}: this network has cells 0 to {self.cells - 1}")
+
+
+def total_mw(powers_mw: Array) -> Array:
+    """[..., K] → [...]: the float64 sum of each cell's powers."""
+    totals: Array = np.einsum("...k->...", powers_mw, dtype=np.float64)
+    return totals

@@ -1,0 +1,1 @@
+"""The multi-cell massive-MIMO downlink: channels, precoders and optimal powers."""
