@@ -80,7 +80,7 @@ class Network(Record):
     def outside(self, positions_m: Array) -> Array:
         """[..., L, K, 2] → [..., L, K]: is a user outside their own cell?"""
         beyond = np.abs(positions_m - self.centres_m) > self.cell_side_m / 2
-        return beyond[..., 0] | beyond[..., 1]
+        return np.asarray(beyond[..., 0] | beyond[..., 1])
 
     def standardize(self, positions_m: Array) -> Array:
         """Positions relative to their own base station, in units of `std_m`."""

@@ -17,6 +17,9 @@ Precoder = Literal["mr", "rzf", "mmmse"]
 Exposure = Literal["none", "decision", "powers", "model"]
 Knowledge = Literal["none", "surrogate", "decisions", "scores", "extracted", "white-box"]
 GoalName = Literal["infeasible", "efficiency"]
+Order = Literal["pairs", "x-then-y"]
+Scaling = Literal["raw", "z-score"]
+OutputUnit = Literal["mw", "w", "share"]
 
 Progress: TypeAlias = Callable[[float], None]
 """Receives the finished share of some work, from 0 to 1. It may raise to cancel the work."""

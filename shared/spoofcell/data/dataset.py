@@ -58,15 +58,20 @@ class Dataset:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         keys = parts[0].arrays
-        return cls(parts[0].network, {k: np.concatenate([p.arrays[k] for p in parts]) for k in keys})
+        return cls(
+            parts[0].network, {k: np.concatenate([p.arrays[k] for p in parts]) for k in keys}
+        )
 
     @classmethod
-    def checked(cls, arrays: Mapping[str, Array], scalars: Mapping[str, Any]) -> Self:
-        """A data set from a user's arrays. Their shape gives the cells and the users."""
+    def checked(cls, arrays: Mapping[str, Array], assumed: Network) -> Self:
+        """A data set from a user's arrays. `assumed` supplies the parameters that they do not show."""
         shape = arrays["positions_m"].shape
         if len(shape) != 4:
             raise SpoofcellError(f"positions_m has shape {list(shape)}, not [drops, L, K, 2]")
-        network = Network.parse({**scalars, "cells": shape[1], "users": shape[2]})
+        stated = {key: arrays[key].item() for key in SCALARS if key in arrays}
+        network = Network.parse(
+            assumed.model_dump() | stated | {"cells": shape[1], "users": shape[2]}
+        )
         kept = {"positions_m": network.check_positions(arrays["positions_m"])}
         shapes = {
             "powers_mw": shape[:3],
@@ -95,13 +100,12 @@ class Dataset:
                 check_format("data set", int(file.get("format", FORMAT)), FORMAT)
                 if "positions_m" not in file:
                     raise SpoofcellError("it has no array named positions_m")
-                scalars = {key: file[key].item() for key in SCALARS if key in file}
-                return cls.checked(dict(file), (network or Network()).model_dump() | scalars)
+                return cls.checked(dict(file), network or Network())
 
     def save(self, path: Path) -> None:
         content: dict[str, Any] = {key: getattr(self.network, key) for key in SCALARS}
         with replacing(path) as file:
-            np.savez(file, format=FORMAT, **content | dict(self.arrays))
+            np.savez(file, allow_pickle=False, format=FORMAT, **content | dict(self.arrays))
 
 
 def public_dataset() -> Dataset:

@@ -1,5 +1,6 @@
 """The public data set's `.mat` files (Sanguinetti, Zappone and Debbah), v5 to v7.3."""
 
+import math
 import re
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import scipy.io
 
 from spoofcell.data.dataset import MAX_BYTES
+from spoofcell.data.hdf5 import stored_array
 from spoofcell.errors import SpoofcellError, TooLarge
 from spoofcell.network import Network
 from spoofcell.types import Array
@@ -36,28 +38,19 @@ def read_mat(path: Path, network: Network) -> dict[str, Array]:
         if missing := set(range(1, cells + 1)) - set(found):
             raise SpoofcellError(f"it has {precoder} powers, but none for cell_{min(missing)}")
         arrays[f"powers_mw_{precoder}"] = np.stack([found[j + 1] for j in range(cells)], axis=1)
-    return arrays
+    return arrays | ({"p_max_mw": variables["Pmax"]} if "Pmax" in variables else {})
 
 
 def _variables(path: Path) -> dict[str, Array]:
-    def wanted(shapes: dict[str, tuple[int, ...]]) -> list[str]:
-        names = [name for name in shapes if POSITIONS.fullmatch(name) or POWERS.fullmatch(name)]
-        if sum(8 * np.prod(shapes[name], dtype=float) for name in names) > MAX_BYTES:
-            raise TooLarge("it unpacks to more than the limit of 8 GiB")
-        return names
+    def wanted(name: str) -> bool:
+        return bool(name == "Pmax" or POSITIONS.fullmatch(name) or POWERS.fullmatch(name))
 
     if h5py.is_hdf5(path):
         with h5py.File(path) as file:
-            local = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
-            names = wanted({name: getattr(file[name], "shape", ()) for name in local})
-            return {name: read_stored(file[name]).T for name in names}
-    names = wanted({name: shape for name, shape, _ in scipy.io.whosmat(path)})
-    loaded = scipy.io.loadmat(path, variable_names=names)
-    return {name: loaded[name] for name in names}
-
-
-def read_stored(dataset: h5py.Dataset) -> Array:
-    """An HDF5 array that is stored in its own file. One can also point at any other file."""
-    if dataset.external or dataset.is_virtual:
-        raise SpoofcellError(f"{dataset.name} is stored in another file")
-    return np.asarray(dataset)
+            names = list(filter(wanted, file))
+            return {name: stored_array(file, name, MAX_BYTES // 4).T for name in names}
+    shapes = {name: shape for name, shape, _ in scipy.io.whosmat(path) if wanted(name)}
+    if 8 * sum(map(math.prod, shapes.values())) > MAX_BYTES:
+        raise TooLarge("it unpacks to more than the limit of 8 GiB")
+    loaded = scipy.io.loadmat(path, variable_names=list(shapes))
+    return {name: loaded[name] for name in shapes}

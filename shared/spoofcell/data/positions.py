@@ -34,7 +34,7 @@ def load_drops(path: Path, network: Network | None = None) -> Dataset:
             from spoofcell.data.table import read_csv
 
             arrays = {"positions_m": read_csv(path)}
-        return Dataset.checked(arrays, network.model_dump())
+        return Dataset.checked(arrays, network)
 
 
 def require_layout(data: Dataset, network: Network, name: object) -> None:

@@ -87,13 +87,17 @@ class _Decimals:
 
     def settle(self) -> None:
         if self._doubt and not self._certain:
-            raise SpoofcellError(f"{self._doubt}; save with decimal points and no thousands separator")
+            raise SpoofcellError(
+                f"{self._doubt}; save with decimal points and no thousands separator"
+            )
 
 
 def _arrange(table: Array, labels: list[str]) -> Array:
     """`table` has the columns line, drop, cell, user, x and y."""
     lines, keys = table[:, 0].astype(int), table[:, 1:4]
-    wrong = ~np.isfinite(table).all(axis=1) | ((keys != keys.round()) | (abs(keys) > 1e9)).any(axis=1)
+    wrong = ~np.isfinite(table).all(axis=1) | ((keys != keys.round()) | (abs(keys) > 1e9)).any(
+        axis=1
+    )
     if wrong.any():
         raise SpoofcellError(
             f"line {lines[wrong.argmax()]}: cell and user must be whole numbers, and x_m and y_m finite"

@@ -29,7 +29,7 @@ def max_product(gains: Gains, p_max_mw: float) -> Array:
         moving = np.abs(after / before - 1).max(axis=(1, 2)) > TOLERANCE
         if not moving.all():
             active, coupling = active[moving], coupling[moving]
-    return powers * np.minimum(1, p_max_mw / powers.sum(axis=-1, keepdims=True))
+    return np.asarray(powers * np.minimum(1, p_max_mw / powers.sum(axis=-1, keepdims=True)))
 
 
 def _cell_prices(cost: Array, price: Array, p_max_mw: float) -> Array:

@@ -88,7 +88,9 @@ class GainSimulator:
             # (ĤĤᴴ + Z)⁻¹Ĥ = Z⁻¹Ĥ·(ĤᴴZ⁻¹Ĥ + I)⁻¹, and Z is the same in every realisation.
             root = _inverse_root(self._errors.sum(axis=(0, 1)) + self._identity / UPLINK_POWER_MW)
             filtered = self._filtered[:count]
-            np.matmul(estimates.reshape(-1, antennas), root.T @ root, filtered.reshape(-1, antennas))
+            np.matmul(
+                estimates.reshape(-1, antennas), root.T @ root, filtered.reshape(-1, antennas)
+            )
             identity = np.eye(cells * users, dtype=np.complex64)
             gram = _inner(estimates, filtered) + identity
             wanted = identity[:, station * users : (station + 1) * users]

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -35,9 +36,8 @@ class Simulation:
     seed: int = 0
     keep_gains: bool = False
 
-    def gains(self, positions_m: Array, first: int = 0) -> dict[Precoder, Gains]:
+    def _gains(self, positions_m: Array, first: int) -> dict[Precoder, Gains]:
         """The gains of the drops numbered from `first`."""
-        self._check(positions_m, first)
         simulator = GainSimulator(self.network, self.precoders, self.realizations)
         with threadpool_limits(1):
             drops = [
@@ -49,11 +49,17 @@ class Simulation:
             for precoder in self.precoders
         }
 
+    def gains(self, positions_m: Array, **options: Any) -> Gains:
+        """The gains under the first precoder. `options` are those of `run`."""
+        gains = replace(self, keep_gains=True).run(positions_m, **options).gains(self.precoders[0])
+        assert gains
+        return gains
+
     def label(self, task: tuple[int, Array]) -> Dataset:
         """Simulate and solve one task: the number of its first drop, and its positions."""
         first, positions_m = task
         arrays = {"positions_m": positions_m}
-        for precoder, gains in self.gains(positions_m, first).items():
+        for precoder, gains in self._gains(positions_m, first).items():
             arrays[f"powers_mw_{precoder}"] = max_product(gains, self.network.p_max_mw)
             sinr, powers = max_min(gains, self.network.p_max_mw)
             arrays |= {f"maxmin_sinr_{precoder}": sinr, f"maxmin_powers_mw_{precoder}": powers}
@@ -75,14 +81,12 @@ class Simulation:
         progress: Progress = silent,
     ) -> Dataset:
         """Label every drop. Tasks that are already in the folder `checkpoints` are not repeated."""
-        self._check_size(len(positions_m))
+        self.check(positions_m)
         name = digest(repr(self), hashlib.sha256(positions_m.tobytes()).hexdigest())
         starts = range(0, len(positions_m), DROPS_PER_TASK)
         files = {i: checkpoints / f"{name}-{i}.npz" for i in starts} if checkpoints else {}
         parts = {first: Dataset.load(file) for first, file in files.items() if file.exists()}
         tasks = [(i, positions_m[i : i + DROPS_PER_TASK]) for i in starts if i not in parts]
-        for first, positions in tasks:
-            self._check(positions, first)
         for (first, _), part in run_tasks(self.label, tasks, jobs, scheduler):
             if checkpoints:
                 part.save(files[first])
@@ -90,7 +94,13 @@ class Simulation:
             progress(len(parts) / len(starts))
         return Dataset.join([parts[first] for first in starts])
 
-    def _check(self, positions_m: Array, first: int) -> None:
+    def check(self, positions_m: Array) -> None:
+        """Refuse drops that cannot be simulated, before any time is spent on the others."""
+        self._check_size(len(positions_m))
+        for first in range(0, len(positions_m), 1000):
+            self._check_distances(positions_m[first : first + 1000], first)
+
+    def _check_distances(self, positions_m: Array, first: int) -> None:
         distances = np.linalg.norm(wrapped_offsets_m(positions_m, self.network), axis=-1)
         if distances.min() < NEAREST_M:
             drop, station, cell, user = np.unravel_index(distances.argmin(), distances.shape)

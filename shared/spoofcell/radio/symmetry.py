@@ -47,10 +47,10 @@ class Copies:
     def per_user(self, values: Array) -> Array:
         """Copies of [drops, L, K, ...] values that travel with their user, such as powers."""
         places = self.drops[:, None, None] * self.sources[0].size + self.sources
-        return values.reshape(-1, *values.shape[3:]).take(places, axis=0)
+        return np.asarray(values.reshape(-1, *values.shape[3:]).take(places, axis=0))
 
     def per_pair(self, values: Array) -> Array:
         """Copies of [drops, L, K, L, K] interference terms."""
         users = self.sources[0].size
         senders = (self.drops[:, None, None] * users + self.sources) * users
-        return values.take(senders[..., None, None] + self.sources[:, None, None])
+        return np.asarray(values.take(senders[..., None, None] + self.sources[:, None, None]))

@@ -1,0 +1,1 @@
+"""Allocators as ONNX files: building, checking, running, differentiating, importing."""

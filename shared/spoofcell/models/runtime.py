@@ -1,0 +1,60 @@
+"""Running a model with ONNX Runtime."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from spoofcell.errors import SpoofcellError, reading
+from spoofcell.models.model import INPUT, OUTPUT, REQUESTED, Model
+from spoofcell.types import Array
+
+# A dense layer's activations for this many reports stay in the processor's cache.
+REPORTS_AT_ONCE = 512
+
+
+def open_session(content: bytes) -> Any:
+    """A session on one thread: the default pools ignore a container's quota, and spin."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+class Runner:
+    """A model that is known to run. Its random numbers come from the caller, so runs repeat."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        proto = model.proto()
+        self._outputs = [OUTPUT] + [e.name for e in proto.graph.output if e.name == REQUESTED]
+        for node in [node for node in proto.graph.node if set(node.output) & set(model.info.noise)]:
+            proto.graph.node.remove(node)
+            proto.graph.input.append(
+                onnx.helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, None)
+            )
+        with reading("the model", "allocator"):
+            self._session = open_session(proto.SerializeToString())
+            for count in (1, 3):
+                powers = self(model.network.draw(count, np.random.default_rng(0)))
+                wanted = (count, *model.network.shape[:2])
+                if powers.shape != wanted or powers.dtype != np.float32:
+                    raise SpoofcellError(
+                        f"{OUTPUT} is {powers.dtype} {list(powers.shape)}, "
+                        f"not float32 {list(wanted)}"
+                    )
+
+    def __call__(self, positions_m: Array, rng: np.random.Generator | None = None) -> Array:
+        """[n, L, K, 2] positions → [n, L, K] powers in mW."""
+        return self.run(np.asarray(positions_m, np.float32), rng or np.random.default_rng(0))[0]
+
+    def run(self, positions_m: Array, rng: np.random.Generator) -> list[Array]:
+        """The powers and, from a graph that corrects them, the powers that it was asked for."""
+        parts = []
+        for start in range(0, len(positions_m), REPORTS_AT_ONCE):
+            feed = {INPUT: positions_m[start : start + REPORTS_AT_ONCE]}
+            for name in self.model.info.noise:
+                feed[name] = rng.random(feed[INPUT].shape, np.float32)
+            parts.append(self._session.run(self._outputs, feed))
+        return parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
