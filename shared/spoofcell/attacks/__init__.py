@@ -1,0 +1,1 @@
+"""Attacks, and the budgets, goals and targets that they work with."""

@@ -1,0 +1,92 @@
+"""Every attack by name, with what it needs to know and the parameters that it takes."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from numpy.random import Generator
+from pydantic import create_model
+
+from spoofcell.attacks import auto, decisions, gradient, minimal, scores
+from spoofcell.attacks import universal as uap
+from spoofcell.attacks import universal_queries as uap_queries
+from spoofcell.attacks.budget import Budget
+from spoofcell.attacks.target import Target
+from spoofcell.errors import SpoofcellError, unknown
+from spoofcell.schema import Record
+from spoofcell.types import Array, Knowledge
+
+GRADIENTS: tuple[Knowledge, ...] = ("surrogate", "extracted", "white-box")
+SCORES: tuple[Knowledge, ...] = ("scores",)
+DECISIONS: tuple[Knowledge, ...] = ("decisions",)
+
+
+@dataclass(frozen=True)
+class Attack:
+    """`function` maps (target, positions, budget, generator) to shifts in metres.
+
+    Its keyword-only arguments are the attack's parameters. The first `knowledge` is the default.
+    """
+
+    function: Callable[..., Array]
+    knowledge: tuple[Knowledge, ...] = GRADIENTS
+    universal: bool = False
+
+    def __call__(
+        self, target: Target, positions_m: Array, budget: Budget, rng: Generator, **params: Any
+    ) -> Array:
+        """The attack's shifts, held to the budget whatever the function returned."""
+        shifts = self.function(target, positions_m, budget, rng, **self.resolve(params))
+        return budget.project(shifts, None if self.universal else positions_m)
+
+    @property
+    def summary(self) -> str:
+        return (self.function.__doc__ or "").partition("\n")[0]
+
+    def resolve(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """`params`, checked, with the defaults filled in."""
+        return self._parameters.parse(dict(params)).model_dump()
+
+    @cached_property
+    def _parameters(self) -> type[Record]:
+        fields: dict[str, Any] = {
+            name: (Any if given.annotation is given.empty else given.annotation, given.default)
+            for name, given in inspect.signature(self.function).parameters.items()
+            if given.kind is given.KEYWORD_ONLY
+        }
+        return create_model("Parameters", __base__=Record, **fields)
+
+
+ATTACKS: dict[str, Attack] = {
+    "random": Attack(gradient.random, ("none",)),
+    "fgsm": Attack(gradient.fgsm),
+    "bim": Attack(gradient.bim),
+    "pgd": Attack(gradient.pgd),
+    "mi-fgsm": Attack(gradient.mi_fgsm),
+    "adam": Attack(gradient.adam),
+    "min-perturbation": Attack(minimal.min_perturbation),
+    "deepfool": Attack(minimal.deepfool),
+    "carlini-wagner": Attack(minimal.carlini_wagner),
+    "jsma": Attack(minimal.jsma),
+    "zoo": Attack(scores.zoo, SCORES),
+    "spsa": Attack(scores.spsa, SCORES),
+    "nes": Attack(scores.nes, SCORES),
+    "simba": Attack(scores.simba, SCORES),
+    "square": Attack(scores.square, SCORES),
+    "hopskipjump": Attack(decisions.hopskipjump, DECISIONS),
+    "auto": Attack(auto.auto, GRADIENTS + SCORES + DECISIONS),
+    "uap-accumulative": Attack(uap.uap_accumulative, universal=True),
+    "uap-pca": Attack(uap.uap_pca, universal=True),
+    "uap-svd": Attack(uap.uap_svd, universal=True),
+    "uap-optimized": Attack(uap.uap_optimized, universal=True),
+    "uap-simba": Attack(uap_queries.uap_simba, SCORES, universal=True),
+    "uap-decision": Attack(uap_queries.uap_decision, DECISIONS, universal=True),
+}
+
+
+def find_attack(name: str) -> Attack:
+    if name not in ATTACKS:
+        raise SpoofcellError(unknown("attack", name, ATTACKS))
+    return ATTACKS[name]

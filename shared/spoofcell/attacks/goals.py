@@ -1,0 +1,49 @@
+"""What an attacker wants, as a margin that grows as it gets closer."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from spoofcell.network import Network
+from spoofcell.radio.efficiency import sinr
+from spoofcell.radio.gains import Gains
+from spoofcell.types import Array
+
+# In per cent of the limit: more than torch and ONNX Runtime ever differ by.
+SAFETY = 1e-3
+
+
+@dataclass(frozen=True)
+class Infeasible:
+    """Make one cell ask for more than it has. The margin is the excess, in per cent of the limit."""
+
+    network: Network
+    cell: int
+    has_threshold: ClassVar[bool] = True
+
+    def margin(self, powers_mw: Tensor, drops: Array) -> Tensor:
+        """`powers_mw` is [n, 1, K]: the target cell alone."""
+        return powers_mw.sum((1, 2)) * (100 / self.network.p_max_mw) - (100 + SAFETY)
+
+
+@dataclass(frozen=True)
+class Efficiency:
+    """Lower the whole network's spectral efficiency at the true positions, whose `gains` these are.
+
+    The margin is −Σ ln(1 + SINR). It is never positive, so no attack stops early.
+    """
+
+    network: Network
+    gains: Gains
+    cell: ClassVar[None] = None
+    has_threshold: ClassVar[bool] = False
+
+    def margin(self, powers_mw: Tensor, drops: Array) -> Tensor:
+        """`powers_mw` is [n, L, K], and `drops` says which true drop each row belongs to."""
+        signal, interference = (torch.from_numpy(term[drops]).to(powers_mw) for term in self.gains)
+        return -sinr(powers_mw, signal, interference, self.network.p_max_mw).log1p().sum((1, 2))
+
+
+Goal = Infeasible | Efficiency
