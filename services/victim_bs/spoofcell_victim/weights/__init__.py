@@ -1,0 +1,25 @@
+"""The shipped models, and the trained parts of the defences."""
+
+from pathlib import Path
+
+from spoofcell.models.model import Model
+from spoofcell.network import Network
+
+WEIGHTS = Path(__file__).parent
+
+
+def built_in_models() -> list[str]:
+    return sorted(path.stem for path in WEIGHTS.glob("*.onnx"))
+
+
+def shipped(file_name: str) -> bytes:
+    return (WEIGHTS / file_name).read_bytes()
+
+
+def model_path(name: str) -> Path:
+    """Where a built-in model is kept. Any other name is a path already."""
+    return WEIGHTS / f"{name}.onnx" if name in built_in_models() else Path(name)
+
+
+def named_model(name: str, network: Network | None = None) -> Model:
+    return Model.load(model_path(name), network)

@@ -1,0 +1,75 @@
+"""The one training loop, and the dense stacks that it trains."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from spoofcell.errors import SpoofcellError
+from spoofcell.models.builder import Dense
+from spoofcell.types import Array, Progress
+
+
+class Stack(nn.Module):
+    """`groups` separate dense networks of one shape, run together. The last layer is linear."""
+
+    def __init__(self, sizes: Sequence[int], groups: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.groups = groups
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for before, after in itertools.pairwise(sizes):
+            weight = rng.normal(0, before**-0.5, (groups, before, after))
+            self.weights.append(torch.tensor(weight, dtype=torch.float32))
+            self.biases.append(torch.zeros(groups, 1, after))
+        # Indexing a ParameterList costs as much as a small layer.
+        self.layers = list(zip(self.weights, self.biases, strict=True))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """[n, inputs] → [n, groups, outputs]."""
+        values = inputs.expand(self.groups, -1, -1)
+        for index, (weight, bias) in enumerate(self.layers):
+            values = torch.baddbmm(bias, nn.functional.elu(values) if index else values, weight)
+        return values.transpose(0, 1)
+
+    def dense(self, group: int) -> list[Dense]:
+        layers = [
+            Dense(weight[group].numpy(force=True), bias[group, 0].numpy(force=True), "Elu")
+            for weight, bias in self.layers
+        ]
+        return [*layers[:-1], layers[-1]._replace(activation=None)]
+
+
+def one_cycle(steps: int, peak: float) -> Array:
+    """Learning rates that rise to `peak` over a tenth of the steps, then fall along a cosine."""
+    share = (np.arange(steps) + 0.5) / steps
+    rates: Array = peak * np.minimum(10 * share, (1 + np.cos(np.pi * share)) / 2)
+    return rates
+
+
+def fit(
+    parameters: Iterable[nn.Parameter],
+    loss_at: Callable[[int], Tensor],
+    rates: Array,
+    progress: Progress,
+    *,
+    memory: float = 0.95,
+    decay: float = 0,
+) -> None:
+    """One Adam step on `loss_at(step)` for each learning rate. `memory` is Adam's β₂."""
+    parameters = list(parameters)
+    optimizer = torch.optim.AdamW(parameters, betas=(0.9, memory), weight_decay=decay, fused=True)
+    for step, rate in enumerate(rates.tolist()):
+        optimizer.param_groups[0]["lr"] = rate
+        loss = loss_at(step)
+        for parameter, gradient in zip(
+            parameters, torch.autograd.grad(loss, parameters), strict=True
+        ):
+            parameter.grad = gradient
+        optimizer.step()
+        if step % 20 == 0 or step == len(rates) - 1:
+            if not math.isfinite(loss.item()):
+                raise SpoofcellError(f"training diverged at step {step}; check the data")
+            progress((step + 1) / len(rates))
