@@ -1,0 +1,1 @@
+"""Proofs that no spoofing within a radius can make an allocation infeasible."""

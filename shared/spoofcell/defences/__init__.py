@@ -1,0 +1,1 @@
+"""Defences: transforms of the ONNX graph, and monitors of the report stream."""

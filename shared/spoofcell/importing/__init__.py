@@ -1,0 +1,1 @@
+"""Turning the models that people have into our model file."""
