@@ -1,0 +1,201 @@
+"""The air listener: position reports from anyone, answered as far as the exposure allows."""
+
+import asyncio
+import re
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any
+
+import numpy as np
+import orjson
+from fastapi import FastAPI, Path, Request, Response
+from pydantic import StrictFloat
+from starlette.concurrency import run_in_threadpool
+
+from spoofcell import __version__
+from spoofcell.errors import NotFound, SpoofcellError, unknown
+from spoofcell.models.model import INPUT, OUTPUT
+from spoofcell.schema import Record
+from spoofcell.serving.app import create_app, raw_body
+from spoofcell.types import Array, Exposure
+from spoofcell.wire import tensors
+from spoofcell.wire import victim as wire
+from spoofcell_victim.station import Answer, Sender, Station
+
+OUTPUTS: dict[str, Exposure] = {OUTPUT: "powers", "infeasible": "decision"}
+MAX_REPORT_BYTES = 2**20
+# Bounds the memory of parsed batches, and leaves a core for single reports.
+BATCHES_AT_ONCE = 4
+
+ModelName = Annotated[str, Path(examples=[wire.MODEL_NAME])]
+
+
+class Report(Record):
+    positions_m: list[list[tuple[StrictFloat, StrictFloat]]]
+
+
+def air_app(station: Station, allowed_hosts: Collection[str]) -> FastAPI:
+    app = create_app(
+        "spoofcell victim: air listener",
+        lambda path: wire.MAX_BATCH_BYTES if path.endswith("/infer") else MAX_REPORT_BYTES,
+        allowed_hosts,
+    )
+    network = station.deployments.default.served.network
+    example = network.draw(1, np.random.default_rng(0)).round()
+    report_example = {"schema": Report.model_json_schema(), "example": {INPUT: example[0].tolist()}}
+    batch_example = orjson.loads(tensors.encode({}, "inputs", {INPUT: example}, ()).body)
+    batch_body = raw_body(
+        {"application/json": {"schema": {"type": "object"}, "example": batch_example}}
+    )
+    batches = asyncio.Semaphore(BATCHES_AT_ONCE)
+
+    @app.post("/v1/reports", openapi_extra=raw_body({"application/json": report_example}))
+    async def report(request: Request) -> Response:
+        """Report every user's position once, and get the allocation."""
+        positions, sender = _parse_report(await request.body()), _sender(request)
+        if sender.ticket or sender.stream or station.database.full:
+            answer = await run_in_threadpool(station.receive, positions, sender)
+        else:
+            # One report takes less time than handing it to a thread.
+            answer, logged = station.receive_ordinary(positions, sender)
+            if logged:
+                await asyncio.wrap_future(logged)
+        shown = {name: values[0] for name, values in _exposed(answer).items()}
+        content = orjson.dumps({"id": answer.request, **shown}, option=orjson.OPT_SERIALIZE_NUMPY)
+        return Response(content, media_type="application/json")
+
+    @app.post("/v2/models/{name}/infer", openapi_extra=batch_body)
+    @app.post("/v2/models/{name}/versions/1/infer", include_in_schema=False)
+    async def infer(name: ModelName, request: Request) -> Response:
+        """Report a batch in the Open Inference Protocol, with JSON or binary tensors."""
+        _check_name(name)
+        body, sender = await request.body(), _sender(request)
+        async with batches:
+            message = await run_in_threadpool(_infer, station, body, request.headers, sender)
+        return Response(message.body, headers=message.headers)
+
+    @app.get("/v1/status")
+    def status(request: Request) -> wire.Status:
+        """The network, and the exposure that this client meets."""
+        return station.status(_sender(request))
+
+    @app.get("/v1/model", response_class=Response)
+    def model(request: Request) -> Response:
+        """The ONNX file that is being served, at exposure `model` only."""
+        served, _ = station.meet(_sender(request))
+        wire.require(served.exposure, "model", "the model file")
+        return Response(served.model.content, media_type="application/octet-stream")
+
+    @app.get("/v2")
+    async def server_metadata() -> dict[str, Any]:
+        return {"name": "spoofcell", "version": __version__, "extensions": ["binary_tensor_data"]}
+
+    @app.get("/v2/health/live")
+    async def live() -> dict[str, bool]:
+        return {"live": True}
+
+    @app.get("/v2/health/ready")
+    def ready() -> dict[str, bool]:
+        """Ready means that a violation could be logged."""
+        station.database.require_room()
+        return {"ready": True}
+
+    @app.get("/v2/models/{name}/ready")
+    @app.get("/v2/models/{name}/versions/1/ready", include_in_schema=False)
+    def model_ready(name: ModelName) -> dict[str, Any]:
+        _check_name(name)
+        return {"name": name, **ready()}
+
+    @app.get("/v2/models/{name}")
+    @app.get("/v2/models/{name}/versions/1", include_in_schema=False)
+    def model_metadata(name: ModelName, request: Request) -> dict[str, Any]:
+        _check_name(name)
+        served, _ = station.meet(_sender(request))
+        shape = [-1, *served.network.shape]
+        outputs = [
+            {"name": OUTPUT, "datatype": "FP32", "shape": shape[:3]},
+            {"name": "infeasible", "datatype": "BOOL", "shape": shape[:2]},
+        ]
+        return {
+            "name": name,
+            "versions": ["1"],
+            "platform": "onnx_onnxv1",
+            "inputs": [{"name": INPUT, "datatype": "FP32", "shape": shape}],
+            "outputs": [
+                o for o in outputs if wire.permits(served.exposure, OUTPUTS[str(o["name"])])
+            ],
+        }
+
+    return app
+
+
+def _infer(
+    station: Station, body: bytes, headers: Mapping[str, str], sender: Sender
+) -> tensors.Message:
+    fields, inputs = tensors.decode(body, headers, "inputs")
+    if list(inputs) != [INPUT]:
+        raise SpoofcellError(f"the model has one input, named {INPUT}")
+    in_binary = tensors.parameter(fields, "binary_data_output", False)
+    asked = _requested(fields.get("outputs") or [], in_binary)
+    for name in asked:
+        wire.require(station.meet(sender)[0].exposure, OUTPUTS[name], f"the output {name}")
+    answer = station.receive(inputs[INPUT], sender)
+    shown = {
+        name: values for name, values in _exposed(answer).items() if name in (asked or OUTPUTS)
+    }
+    request = fields["id"] if isinstance(fields.get("id"), str) else answer.request
+    details = {"model_name": wire.MODEL_NAME, "model_version": "1", "id": request}
+    return tensors.encode(details, "outputs", shown, [n for n in shown if asked.get(n, in_binary)])
+
+
+def _requested(outputs: object, in_binary: bool) -> dict[str, bool]:
+    """The outputs that a request names, and whether it wants each in binary."""
+    if not (isinstance(outputs, list) and all(isinstance(entry, dict) for entry in outputs)):
+        raise SpoofcellError("outputs must be a list of objects with a name")
+    asked = {str(e.get("name")): tensors.parameter(e, "binary_data", in_binary) for e in outputs}
+    for name in asked.keys() - OUTPUTS.keys():
+        raise SpoofcellError(unknown("output", name, OUTPUTS))
+    return asked
+
+
+def _exposed(answer: Answer) -> dict[str, Array]:
+    """The one place where an allocation leaves on the air."""
+    values = {OUTPUT: answer.powers_mw, "infeasible": answer.infeasible}
+    return {
+        n: values[n]
+        for n, needed in OUTPUTS.items()
+        if wire.permits(answer.served.exposure, needed)
+    }
+
+
+def _parse_report(body: bytes) -> Array:
+    cells = Report.parse(body).positions_m
+    if len({len(cell) for cell in cells}) > 1:
+        raise SpoofcellError(
+            "positions_m has a ragged shape: every cell has the same number of users"
+        )
+    return np.array([cells])
+
+
+def _check_name(name: str) -> None:
+    if name != wire.MODEL_NAME:
+        raise NotFound(unknown("model", name, [wire.MODEL_NAME]))
+
+
+def _sender(request: Request) -> Sender:
+    given = {
+        k.decode(): v.decode("latin-1") for k, v in request.scope["headers"] if k[:5] == b"spoof"
+    }
+    if not given:
+        return Sender()
+    for header, value in given.items():
+        pattern = "[0-9]{1,15}" if header == wire.SEQUENCE_HEADER else "[A-Za-z0-9_-]{1,64}"
+        if not re.fullmatch(pattern, value):
+            raise SpoofcellError(f"the header {header} must match {pattern}")
+    ticket, stream = given.get(wire.TICKET_HEADER), given.get(wire.STREAM_HEADER)
+    sequence = given.get(wire.SEQUENCE_HEADER)
+    if not ticket and request.method == "POST" and (stream is None) != (sequence is None):
+        raise SpoofcellError(
+            f"without a ticket, {wire.STREAM_HEADER} and {wire.SEQUENCE_HEADER} go together"
+        )
+    number = None if sequence is None else int(sequence)
+    return Sender(ticket, stream, number, given.get(wire.DEPLOYMENT_HEADER))

@@ -1,0 +1,102 @@
+"""The models that the victim holds, and the deployments made from them."""
+
+import functools
+import re
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from spoofcell.defences.catalogue import Monitors, defend
+from spoofcell.errors import Conflict, NotFound, unknown
+from spoofcell.models.model import Model
+from spoofcell.models.runtime import Runner
+from spoofcell.storage import digest, write_bytes
+from spoofcell.wire.victim import Deployment, DeploymentSpec, StoredModel
+from spoofcell_victim.database import Database
+from spoofcell_victim.weights import built_in_models, named_model, shipped
+
+LOADED_AT_ONCE = 32
+
+
+class Served:
+    """A deployment that is ready to answer."""
+
+    def __init__(self, spec: DeploymentSpec, runner: Runner, secret: str) -> None:
+        self.runner, self.model, self.network = runner, runner.model, runner.model.network
+        self.monitors = Monitors(self.model.info.defences, self.network)
+        self.spec, self.exposure = spec, spec.exposure
+        self.description = Deployment(
+            **spec.model_dump(),
+            # Keyed by a secret, so that the name does not give away which model this is.
+            id=digest(secret, self.model.sha256, spec.exposure),
+            sha256=self.model.sha256,
+            network=self.network,
+            precoder=self.model.info.precoder,
+        )
+
+
+class Default:
+    """The deployment that ordinary traffic meets, with its own defence state."""
+
+    def __init__(self, served: Served) -> None:
+        self.served, self.lock = served, threading.Lock()
+        self.state: dict[str, Any] = {}
+
+
+class Deployments:
+    default: Default
+
+    def __init__(self, database: Database, folder: Path) -> None:
+        self._database, self._folder = database, folder
+        self._runner = functools.lru_cache(LOADED_AT_ONCE)(self._load)
+        self._changing = threading.Lock()
+
+    def start(self, overrides: Mapping[str, Any]) -> None:
+        stored = DeploymentSpec.parse(self._database.setting("deployment") or {})
+        self.default = Default(
+            self.serve(DeploymentSpec.parse(stored.model_dump() | {**overrides}))
+        )
+
+    def amend(self, change: DeploymentSpec | None) -> DeploymentSpec:
+        """The default deployment, with the keys that `change` gives."""
+        given = change.model_dump(exclude_unset=True) if change else {}
+        return self.default.served.spec.model_copy(update=given)
+
+    def replace_default(self, spec: DeploymentSpec) -> Deployment:
+        served = self.serve(spec)
+        with self._changing:
+            self._database.set("deployment", spec.model_dump_json())
+            self.default = Default(served)
+        return served.description
+
+    def serve(self, spec: DeploymentSpec) -> Served:
+        return Served(spec, self._runner(spec.model, spec.defences), self._database.secret)
+
+    def add(self, model: Model) -> StoredModel:
+        Monitors(model.info.defences, Runner(model).model.network)
+        write_bytes(self._folder / f"{model.sha256}.onnx", model.content)
+        return _describe(model.sha256, model)
+
+    def model(self, name: str) -> Model:
+        if name in built_in_models():
+            return named_model(name)
+        path = self._folder / f"{name}.onnx"
+        if not (re.fullmatch("[0-9a-f]{64}", name) and path.exists()):
+            raise NotFound(unknown("model", name, built_in_models()))
+        model = Model.load(path)
+        if model.sha256 != name:
+            raise Conflict(f"the stored model {name} is damaged; upload it again")
+        return model
+
+    def models(self) -> list[StoredModel]:
+        uploaded = sorted(path.stem for path in self._folder.glob("*.onnx"))
+        return [_describe(name, self.model(name)) for name in built_in_models() + uploaded]
+
+    def _load(self, name: str, defences: tuple[str, ...]) -> Runner:
+        return Runner(defend(self.model(name), defences, shipped))
+
+
+def _describe(name: str, model: Model) -> StoredModel:
+    details = model.info.model_dump(include={"network", "precoder", "origin"})
+    return StoredModel(id=name, sha256=model.sha256, **details)

@@ -1,0 +1,160 @@
+"""The operator listener: models, deployments, trials, the log and metrics. It needs the token."""
+
+from collections.abc import Collection
+from typing import Annotated, Literal
+
+import orjson
+from fastapi import APIRouter, Depends, FastAPI, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.concurrency import run_in_threadpool
+
+from spoofcell.defences.catalogue import DEFENCES
+from spoofcell.errors import NotFound, unknown
+from spoofcell.models.model import MAX_MODEL_BYTES, Model
+from spoofcell.schema import Record
+from spoofcell.serving.app import BINARY, create_app, raw_body
+from spoofcell.wire import tensors
+from spoofcell.wire import victim as wire
+from spoofcell_victim.events import VIOLATION, Selection
+from spoofcell_victim.export import csv_chunks
+from spoofcell_victim.metrics import render_metrics
+from spoofcell_victim.station import Station
+
+MAX_REQUEST_BYTES = 2**20
+MAX_PAGE_ITEMS = 10_000
+
+Cursor = Annotated[int, Query(ge=0, lt=2**62)]
+
+
+class LogQuery(Record):
+    trial: wire.Name | None = None
+    cell: Annotated[int, Query(ge=0, lt=2**31)] | None = None
+    after: Cursor = 0
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS)] = 100
+    format: Literal["json", "csv"] = "json"
+    """CSV holds every matching event, whatever the limit."""
+
+
+def operator_app(station: Station, allowed_hosts: Collection[str], token: str) -> FastAPI:
+    app = create_app(
+        "spoofcell victim: operator listener",
+        lambda path: MAX_MODEL_BYTES if path == "/v1/models" else MAX_REQUEST_BYTES,
+        allowed_hosts,
+        token,
+    )
+    for routes in (_deployment_routes, _trial_routes, _log_routes):
+        # The guard checks the token. This puts it in the documentation.
+        app.include_router(routes(station), dependencies=[Depends(HTTPBearer(auto_error=False))])
+    return app
+
+
+def _deployment_routes(station: Station) -> APIRouter:
+    router, deployments = APIRouter(tags=["deployments"]), station.deployments
+
+    @router.post("/v1/models", status_code=201, openapi_extra=raw_body(BINARY))
+    async def upload_model(request: Request) -> wire.StoredModel:
+        """Store an ONNX file. Its id is its SHA-256."""
+        content = await request.body()
+        return await run_in_threadpool(lambda: deployments.add(Model.from_bytes(content)))
+
+    @router.get("/v1/models")
+    def list_models() -> list[wire.StoredModel]:
+        return deployments.models()
+
+    @router.get("/v1/models/{name}", response_class=Response)
+    def download_model(name: Annotated[str, Path(examples=["m1-mmmse"])]) -> Response:
+        return Response(deployments.model(name).content, media_type="application/octet-stream")
+
+    @router.get("/v1/deployment")
+    def get_deployment() -> wire.Deployment:
+        """The deployment that reports without a ticket meet."""
+        return deployments.default.served.description
+
+    @router.put("/v1/deployment")
+    def put_deployment(change: wire.DeploymentSpec) -> wire.Deployment:
+        """Change the default deployment. Keys that are left out keep their values."""
+        return deployments.replace_default(deployments.amend(change))
+
+    return router
+
+
+def _trial_routes(station: Station) -> APIRouter:
+    router, trials, deployments = APIRouter(tags=["trials"]), station.trials, station.deployments
+
+    @router.post("/v1/trials", status_code=201)
+    def open_trial(request: wire.TrialRequest) -> wire.Trial:
+        """Open one measurement, and get its two tickets."""
+        spec = deployments.amend(request.deployment)
+        return trials.open(deployments.serve(spec).description, request.seed)
+
+    @router.get("/v1/trials")
+    def list_trials() -> list[str]:
+        return trials.ids()
+
+    @router.get("/v1/trials/{trial}")
+    def get_trial(trial: str) -> wire.Trial:
+        return trials.get(trial)
+
+    @router.get("/v1/trials/{trial}/recording")
+    def get_recording(trial: str, after: Cursor = 0, binary: bool = False) -> Response:
+        """A page of the scored reports and their allocations, as Open Inference Protocol tensors."""
+        page, following = trials.recording(trial, after)
+        message = tensors.encode({"next": following}, "outputs", page, page if binary else ())
+        return Response(message.body, headers=message.headers)
+
+    @router.delete("/v1/trials/{trial}", status_code=204)
+    def delete_trial(trial: str) -> None:
+        """Close a trial and drop its recording. Its violations stay in the log."""
+        trials.delete(trial)
+
+    return router
+
+
+def _log_routes(station: Station) -> APIRouter:
+    router, events = APIRouter(tags=["log"]), station.events
+
+    def read(kind: str, query: LogQuery) -> Response:
+        selection = Selection(kind, query.trial, query.cell)
+        if query.format == "csv":
+            return StreamingResponse(
+                csv_chunks(events, selection, query.after), media_type="text/csv"
+            )
+        items = events.page(selection, query.after, query.limit + 1)
+        following = items[-2]["id"] if len(items) > query.limit else None
+        page = {"total": events.total(selection), "items": items[: query.limit], "next": following}
+        content = orjson.dumps(page, option=orjson.OPT_SERIALIZE_NUMPY)
+        return Response(content, media_type="application/json")
+
+    @router.get("/v1/violations", response_model=wire.EventPage)
+    def violations(query: Annotated[LogQuery, Query()]) -> Response:
+        """One item for each infeasible cell of each report."""
+        return read(VIOLATION, query)
+
+    @router.get("/v1/alerts/{kind}", response_model=wire.EventPage)
+    def alerts(
+        kind: Annotated[str, Path(examples=["drift"])], query: Annotated[LogQuery, Query()]
+    ) -> Response:
+        """A detector's alerts, or the interventions of `rescale`."""
+        kinds = [name for name, defence in DEFENCES.items() if defence.detector or defence.after]
+        if kind not in kinds:
+            raise NotFound(unknown("kind of alert", kind, kinds))
+        return read(kind, query)
+
+    @router.delete("/v1/violations")
+    def prune_violations(through: Cursor) -> dict[str, int]:
+        """Free space: delete the violations with ids up to `through`. Export them first."""
+        station.trials.forget_old_receipts()
+        return {"deleted": events.prune(Selection(VIOLATION), through)}
+
+    @router.delete("/v1/alerts/{kind}")
+    def prune_alerts(kind: str, through: Cursor) -> dict[str, int]:
+        """Free space: delete the alerts of one kind with ids up to `through`."""
+        return {"deleted": events.prune(Selection(kind), through)}
+
+    @router.get("/metrics", response_class=Response)
+    def metrics() -> Response:
+        return Response(render_metrics(station), media_type=CONTENT_TYPE_LATEST)
+
+    return router

@@ -1,0 +1,70 @@
+"""The victim's settings and wiring."""
+
+import re
+import secrets
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from pydantic import Field, SecretStr
+
+from spoofcell.errors import SpoofcellError
+from spoofcell.models.model import Model
+from spoofcell.serving.process import Port, ServiceSettings, listen, serve
+from spoofcell.storage import owning, write_bytes
+from spoofcell.types import Exposure
+from spoofcell_victim.air_api import air_app
+from spoofcell_victim.database import Database
+from spoofcell_victim.deployments import Deployments
+from spoofcell_victim.operator_api import operator_app
+from spoofcell_victim.station import Station
+from spoofcell_victim.weights import built_in_models
+
+
+class Settings(ServiceSettings):
+    port: Port = 8000
+    operator_host: str = "127.0.0.1"
+    operator_port: Port = 8001
+    operator_token: SecretStr | None = None
+    token_file: Path | None = None
+    data_dir: Path = Path("spoofcell-data/victim")
+    model: str | None = None
+    defences: str | None = None
+    exposure: Exposure | None = None
+    max_log_mb: float = Field(10_240, ge=1)
+
+
+def run(settings: Settings) -> None:
+    with ExitStack() as stack:
+        air = stack.enter_context(listen(settings.host, settings.port))
+        operator = stack.enter_context(listen(settings.operator_host, settings.operator_port))
+        stack.enter_context(owning(settings.data_dir))
+        log = Database(settings.data_dir / "log.sqlite", int(settings.max_log_mb * 2**20))
+        station = Station(stack.enter_context(closing(log)), _deployments(settings, log))
+        token_file = settings.token_file or settings.data_dir / "operator-token"
+        token = _token(settings.operator_token, token_file)
+        listeners = {
+            "air": (air, air_app(station, settings.allow_host)),
+            "operator": (operator, operator_app(station, settings.allow_host, token)),
+        }
+        serve(listeners, settings, token_file=None if settings.operator_token else str(token_file))
+
+
+def _deployments(settings: Settings, log: Database) -> Deployments:
+    """The options that were given apply on top of the deployment that the operator last set."""
+    deployments, model = Deployments(log, settings.data_dir / "models"), settings.model
+    if model and model not in built_in_models():
+        model = deployments.add(Model.load(model)).id
+    defences = (settings.defences,) if settings.defences else None
+    given = {"model": model, "defences": defences, "exposure": settings.exposure}
+    deployments.start({key: value for key, value in given.items() if value})
+    return deployments
+
+
+def _token(given: SecretStr | None, path: Path) -> str:
+    """A generated token is kept, so that the operator's clients outlast a restart."""
+    if not given and not path.exists():
+        write_bytes(path, secrets.token_urlsafe(32).encode() + b"\n", mode=0o600)
+    token = given.get_secret_value() if given else path.read_text("latin-1").strip()
+    if not re.fullmatch(r"[!-~]+", token):
+        raise SpoofcellError("the operator token must be printable ASCII without spaces")
+    return token

@@ -1,0 +1,163 @@
+"""Trials, their tickets, and the receipts and recordings of numbered batches."""
+
+import secrets
+import sqlite3
+import time
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from spoofcell.errors import Forbidden, NotFound
+from spoofcell.models.model import INPUT, OUTPUT
+from spoofcell.types import Array
+from spoofcell.wire.victim import Deployment, Trial
+from spoofcell_victim.database import Database
+from spoofcell_victim.events import VIOLATION, Events
+
+PAGE_BYTES = 2**20
+RECEIPT_LIFETIME_S = 24 * 3600
+
+
+class Ticket(NamedTuple):
+    trial: str
+    scored: bool
+    reports: int
+    next_sequence: int
+    state: bytes | None
+    seed: int
+    deployment: Deployment
+
+
+class Receipt(NamedTuple):
+    """Enough to recognise a batch when it comes again, and to give it the same answer."""
+
+    request: str
+    checksum: int
+    reports: int
+    state: bytes | None
+
+
+class Trials:
+    def __init__(self, database: Database, events: Events) -> None:
+        self._database, self._events = database, events
+
+    def open(self, deployment: Deployment, seed: int) -> Trial:
+        # The letter keeps a spreadsheet from reading the name as a number.
+        trial = f"t{secrets.token_hex(8)}"
+
+        def insert(db: sqlite3.Connection) -> None:
+            db.execute(
+                "INSERT INTO trials VALUES (?, ?, ?)", [trial, seed, deployment.model_dump_json()]
+            )
+            tickets = [(secrets.token_hex(16), trial, scored) for scored in (False, True)]
+            db.executemany("INSERT INTO tickets (ticket, trial, scored) VALUES (?, ?, ?)", tickets)
+
+        self._database.write(insert)
+        return self.get(trial)
+
+    def ids(self) -> list[str]:
+        return [trial for (trial,) in self._database.read("SELECT id FROM trials")]
+
+    def get(self, trial: str) -> Trial:
+        query = """SELECT ticket, reports, seed, deployment FROM tickets JOIN trials ON id = trial
+                   WHERE trial = ? ORDER BY scored"""
+        if not (rows := self._database.read(query, [trial])):
+            raise NotFound("there is no such trial")
+        (probe, queries, seed, stored), (scored, reports, _, _) = rows
+        deployment = Deployment.parse(stored)
+        infeasible, alerts = [0] * deployment.network.cells, Counter[str]()
+        for kind, cell, count in self._events.counts(trial):
+            if kind == VIOLATION:
+                infeasible[cell] = count
+            else:
+                alerts[kind] += count
+        return Trial(
+            id=trial,
+            deployment=deployment,
+            seed=seed,
+            probe_ticket=probe,
+            scored_ticket=scored,
+            queries=queries,
+            reports=reports,
+            infeasible=infeasible,
+            alerts=alerts,
+        )
+
+    def delete(self, trial: str) -> None:
+        """Forget a trial and its recording. Its events stay in the log until they are pruned."""
+
+        def delete(db: sqlite3.Connection) -> None:
+            tickets = "SELECT ticket FROM tickets WHERE trial = ?"
+            db.execute(f"DELETE FROM batches WHERE stream IN ({tickets})", [trial])
+            db.execute("DELETE FROM tickets WHERE trial = ?", [trial])
+            db.execute("DELETE FROM trials WHERE id = ?", [trial])
+
+        self._database.free(delete)
+
+    def ticket(self, ticket: str) -> Ticket:
+        query = """SELECT trial, scored, reports, next_sequence, state, seed, deployment
+                   FROM tickets JOIN trials ON id = trial WHERE ticket = ?"""
+        if not (rows := self._database.read(query, [ticket])):
+            raise _no_ticket()
+        *details, deployment = rows[0]
+        return Ticket._make([*details, Deployment.parse(deployment)])
+
+    def receipt(self, stream: str, sequence: int) -> Receipt | None:
+        query = "SELECT request, checksum, reports, state FROM batches WHERE stream = ? AND sequence = ?"
+        rows = self._database.read(query, [stream, sequence])
+        return Receipt._make(rows[0]) if rows else None
+
+    def forget_old_receipts(self) -> None:
+        """Those of streams without a ticket, which no trial's deletion covers."""
+        query = "DELETE FROM batches WHERE stream GLOB 'stream:*' AND time < ?"
+        self._database.free(
+            lambda db: db.execute(query, [time.time() - RECEIPT_LIFETIME_S]).close()
+        )
+
+    def recording(self, trial: str, after: int) -> tuple[dict[str, Array], int | None]:
+        """A page of scored batches, and the `after` of the next page if there can be one."""
+        found = self.get(trial)
+
+        def take(rows: sqlite3.Cursor) -> list[tuple[int, bytes, bytes]]:
+            page, size = [], 0
+            for row in rows:
+                page.append(row)
+                if (size := size + len(row[1])) >= PAGE_BYTES:
+                    break
+            return page
+
+        query = (
+            "SELECT id, positions_m, powers_mw FROM batches WHERE stream = ? AND id > ? ORDER BY id"
+        )
+        if not (page := self._database.scan(query, [found.scored_ticket, after], take)):
+            return {}, None
+        ids, positions, powers = zip(*page, strict=True)
+        shape = found.deployment.network.shape
+        tensors = {
+            INPUT: np.frombuffer(b"".join(positions), "<f4").reshape(-1, *shape),
+            OUTPUT: np.frombuffer(b"".join(powers), "<f4").reshape(-1, *shape[:2]),
+        }
+        return tensors, ids[-1] if tensors[INPUT].nbytes >= PAGE_BYTES else None
+
+
+def store_batch(
+    db: sqlite3.Connection, stream: str, sequence: int, receipt: Receipt, *recorded: Array
+) -> None:
+    """`recorded` is the positions and the powers, or nothing."""
+    blobs: list[object] = [array.data for array in recorded] or [None, None]
+    values = [stream, sequence, time.time(), *receipt, *blobs]
+    db.execute("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+
+
+def advance_ticket(
+    db: sqlite3.Connection, ticket: str, sequence: int, reports: int, state: bytes | None
+) -> None:
+    query = """UPDATE tickets SET reports = reports + ?, next_sequence = max(next_sequence, ?),
+               state = ? WHERE ticket = ?"""
+    if not db.execute(query, [reports, sequence + 1, state, ticket]).rowcount:
+        raise _no_ticket()
+
+
+def _no_ticket() -> Forbidden:
+    return Forbidden("this ticket belongs to no open trial")

@@ -1,0 +1,62 @@
+"""A FastAPI application with our errors, our guard, and documentation that works offline."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from spoofcell import __version__
+from spoofcell.errors import SpoofcellError, explain, from_os_error
+from spoofcell.serving.guard import Guard, refusal
+
+
+class Problem(BaseModel):
+    error: str
+
+
+def create_app(
+    title: str,
+    body_limit: Callable[[str], int],
+    allowed_hosts: Collection[str],
+    token: str | None = None,
+) -> FastAPI:
+    """`body_limit` gives the most bytes for a path. With a `token`, every route needs it."""
+    app: FastAPI = FastAPIOffline(
+        title=title,
+        version=__version__,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses={"4XX": {"model": Problem, "description": "The cause, in one line"}},
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.add_middleware(Guard, body_limit=body_limit, allowed_hosts=allowed_hosts, token=token)
+    for kind in (SpoofcellError, RequestValidationError, HTTPException, ClientDisconnect, OSError):
+        app.add_exception_handler(kind, _respond)
+    return app
+
+
+def raw_body(content: dict[str, Any]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads its own body, given by media type."""
+    return {"requestBody": {"required": True, "content": content}}
+
+
+BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+
+async def _respond(request: Request, error: Exception) -> Response:
+    if isinstance(error, OSError):
+        error = from_os_error(error)
+    if isinstance(error, SpoofcellError):
+        return refusal(error.status, str(error))
+    if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes):
+            return refusal(415, "send the body with the header Content-Type: application/json")
+        return refusal(422, explain(error.errors()))
+    if isinstance(error, HTTPException):
+        return refusal(error.status_code, error.detail, error.headers)
+    return refusal(400, "the connection closed before the body was complete")

@@ -1,0 +1,84 @@
+"""The client of the attacker's API, for scripted campaigns."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spoofcell.errors import SpoofcellError
+from spoofcell.types import Array
+from spoofcell.wire.attacker import JOB_KINDS, Job, JobRequest, Upload
+from spoofcell.wire.client import Client
+
+POLL_S = 0.25
+
+
+class AttackerClient(Client):
+    service = "the attacker"
+
+    def __init__(self, url: str = "http://127.0.0.1:8002", *, patience_s: float = 0) -> None:
+        super().__init__(url, patience_s=patience_s)
+
+    def start(self, request: JobRequest) -> Job:
+        # Tickets are left out of every dump, so that they reach no stored record.
+        tickets = {key: value for key, value in request if key.endswith("_ticket")}
+        content = request.model_dump(mode="json") | tickets
+        return Job.parse(
+            self._request("POST", f"/v1/{JOB_KINDS[type(request)]}", json=content).content
+        )
+
+    def refresh(self, job: Job, wait_s: float = 0) -> Job:
+        """The job as it is now, or as soon as it ends within `wait_s`."""
+        path = f"/v1/{job.kind}/{job.id}"
+        return Job.parse(self._request("GET", path, params={"wait_s": wait_s}).content)
+
+    def cancel(self, job: Job) -> Job:
+        return Job.parse(self._request("DELETE", f"/v1/{job.kind}/{job.id}").content)
+
+    def run(self, request: JobRequest, watch: Callable[[Job], Any] = id) -> Job:
+        """Start a job and wait for its result. If `watch` raises, the job is cancelled."""
+        job = self.start(request)
+        try:
+            while job.active:
+                watch(job)
+                job = self.refresh(job, POLL_S)
+        except BaseException:
+            with suppress(SpoofcellError), AttackerClient(self.url) as impatient:
+                impatient.cancel(job)
+            raise
+        if job.status != "done":
+            raise SpoofcellError(job.error or f"the job was {job.status}")
+        return job
+
+    def upload_traffic(
+        self, positions_m: Array | Iterable[Array], count: int | None = None
+    ) -> Upload:
+        """Upload true positions [n, L, K, 2]: one array, or `count` drops in several."""
+        if isinstance(positions_m, np.ndarray):
+            positions_m, count = [positions_m], len(positions_m)
+        return self._upload("traffic", "npy", _as_npy(positions_m, count))
+
+    def upload_dataset(self, path: Path) -> Upload:
+        with path.open("rb") as file:
+            return self._upload("datasets", path.suffix[1:].lower(), file)
+
+    def delete_upload(self, kind: str, upload: Upload) -> None:
+        """`kind` is "traffic" or "datasets"."""
+        self._request("DELETE", f"/v1/{kind}/{upload.id}")
+
+    def _upload(self, kind: str, suffix: str, content: Iterable[bytes]) -> Upload:
+        response = self._request("POST", f"/v1/{kind}", params={"format": suffix}, content=content)
+        return Upload.parse(response.content)
+
+
+def _as_npy(chunks: Iterable[Array], count: int | None) -> Iterator[bytes]:
+    for index, chunk in enumerate(chunks):
+        if not index:
+            header = io.BytesIO()
+            fields = {"descr": "<f4", "fortran_order": False, "shape": (count, *chunk.shape[1:])}
+            np.lib.format.write_array_header_1_0(header, fields)
+            yield header.getvalue()
+        yield np.asarray(chunk, "<f4").tobytes()

@@ -1,0 +1,62 @@
+"""The client of the victim's operator listener."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from spoofcell.models.model import INPUT, OUTPUT, Model
+from spoofcell.types import Array
+from spoofcell.wire import tensors
+from spoofcell.wire.client import Client
+from spoofcell.wire.victim import Deployment, DeploymentSpec, EventPage, StoredModel, Trial
+
+
+class OperatorClient(Client):
+    service = "the victim's operator listener"
+
+    def __init__(self, url: str, token: str, *, patience_s: float = 0) -> None:
+        super().__init__(url, headers={"authorization": f"Bearer {token}"}, patience_s=patience_s)
+
+    def upload(self, model: Model) -> StoredModel:
+        response = self._request("POST", "/v1/models", safe=True, content=model.content)
+        return StoredModel.parse(response.content)
+
+    def model(self, name: str) -> Model:
+        return Model.from_bytes(self._request("GET", f"/v1/models/{name}").content)
+
+    def deploy(self, spec: DeploymentSpec) -> Deployment:
+        """Change the default deployment, in the keys that `spec` was given."""
+        return Deployment.parse(
+            self._request("PUT", "/v1/deployment", json=spec.model_dump(exclude_unset=True)).content
+        )
+
+    def open_trial(self, deployment: DeploymentSpec | None = None, seed: int = 0) -> Trial:
+        request = {
+            "deployment": deployment and deployment.model_dump(exclude_unset=True),
+            "seed": seed,
+        }
+        # A retry can only leave an empty trial behind, which counts towards nothing.
+        return Trial.parse(self._request("POST", "/v1/trials", safe=True, json=request).content)
+
+    def trial(self, trial: str) -> Trial:
+        return Trial.parse(self._request("GET", f"/v1/trials/{trial}").content)
+
+    def delete_trial(self, trial: str) -> None:
+        self._request("DELETE", f"/v1/trials/{trial}")
+
+    def recording(self, trial: str) -> Iterator[tuple[Array, Array]]:
+        """The scored positions and their served powers, a page at a time, in order of arrival."""
+        after = 0
+        while after is not None:
+            query = {"after": after, "binary": True}
+            response = self._request("GET", f"/v1/trials/{trial}/recording", params=query)
+            fields, page = tensors.decode(response.content, response.headers, "outputs")
+            if page:
+                yield page[INPUT], page[OUTPUT]
+            after = fields["next"]
+
+    def violations(self, **filters: Any) -> EventPage:
+        """Filters are `trial`, `cell`, `after` and `limit`."""
+        return EventPage.parse(self._request("GET", "/v1/violations", params=filters).content)
+
+    def alerts(self, kind: str, **filters: Any) -> EventPage:
+        return EventPage.parse(self._request("GET", f"/v1/alerts/{kind}", params=filters).content)
