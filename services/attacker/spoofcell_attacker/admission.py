@@ -1,0 +1,109 @@
+"""Whether a job can run, checked before it is queued so that the answer is a 4xx."""
+
+from spoofcell.attacks.catalogue import find_attack
+from spoofcell.errors import SpoofcellError, TooLarge
+from spoofcell.network import Network
+from spoofcell.wire import attacker as wire
+from spoofcell.wire.victim import LOWEST_EXPOSURE, Status, require
+from spoofcell_attacker.settings import Settings
+from spoofcell_attacker.store import Store
+from spoofcell_attacker.uploads import traffic_shape
+
+DEFAULT_REPORTS = 2000
+ASKING = ("scores", "decisions", "extracted")
+# Drops × coordinates that a universal attack holds in one step: about 0.5 GB in all.
+MAX_STEP_SIZE = 30_000_000
+
+
+def admit(request: wire.JobRequest, settings: Settings, store: Store) -> wire.JobRequest:
+    """The request with its defaults filled in, or the reason why it cannot run."""
+    scored = getattr(request, "scored_ticket", None)
+    if isinstance(request, wire.AttackRequest):
+        request = request.settle()
+    with settings.victim(
+        request.probe_ticket or scored, patient=bool(scored or request.probe_ticket)
+    ) as victim:
+        status = victim.status
+    if request.dataset:
+        store.existing("datasets", request.dataset, "npz")
+    if isinstance(request, wire.SurrogateRequest):
+        require(
+            status.exposure, LOWEST_EXPOSURE[request.knowledge], f"knowledge {request.knowledge}"
+        )
+    if isinstance(request, wire.AttackRequest):
+        _check_attack(request, status, store)
+    if isinstance(request, wire.CampaignRequest):
+        return request.model_copy(
+            update={"reports": _count_reports(request, status.network, store)}
+        )
+    return request
+
+
+def _check_attack(request: wire.AttackRequest, status: Status, store: Store) -> None:
+    network, universal = status.network, find_attack(request.attack).universal
+    network.check_cell(request.cell)
+    budgets = len(request.budget(network).epsilon_m)
+    if isinstance(request, wire.PerturbationRequest) and not universal:
+        raise SpoofcellError(
+            f"{request.attack} shifts each report differently; run it as a campaign"
+        )
+    rows = budgets * request.params.get("restarts", 1) * request.params.get("batch", 1)
+    if rows * network.coordinates > MAX_STEP_SIZE:
+        raise TooLarge("budgets × restarts × batch is over the limit for one job")
+    if stored := getattr(request, "perturbation", None):
+        _check_perturbation(request, store.result("perturbations", stored), network)
+    elif request.surrogates:
+        for name in request.surrogates:
+            record = store.result("surrogates", name)
+            if record["knowledge"] != request.knowledge or Network(**record["network"]) != network:
+                raise SpoofcellError(
+                    f"surrogate {name} has knowledge {record['knowledge']} of "
+                    f"{Network(**record['network'])}, not {request.knowledge} of {network}"
+                )
+    else:
+        assert request.knowledge
+        require(
+            status.exposure, LOWEST_EXPOSURE[request.knowledge], f"knowledge {request.knowledge}"
+        )
+        if (
+            getattr(request, "scored_ticket", None)
+            and request.knowledge in ASKING
+            and not request.probe_ticket
+        ):
+            raise SpoofcellError(
+                f"knowledge {request.knowledge} needs the trial's probe_ticket too"
+            )
+
+
+def _check_perturbation(
+    request: wire.AttackRequest, record: dict[str, object], network: Network
+) -> None:
+    """A campaign must describe the perturbation that it uses, or its result would mislead."""
+    asked = request.model_dump(mode="json") | {"network": network.model_dump()}
+    for key in ("attack", "knowledge", "goal", "limits", "cell", "network"):
+        if asked[key] != record[key]:
+            raise SpoofcellError(f"the perturbation has {key} {record[key]}, not {asked[key]}")
+    wire.find_budget(record, request.epsilons_m(network)[0])
+
+
+def _count_reports(request: wire.CampaignRequest, network: Network, store: Store) -> int:
+    count = request.reports or DEFAULT_REPORTS
+    if request.traffic:
+        drops, *shape = traffic_shape(store.existing("traffic", request.traffic, "npy"))
+        if tuple(shape) != network.shape:
+            raise SpoofcellError(
+                f"the traffic has shape {shape}, and the victim needs {list(network.shape)}"
+            )
+        if (count := request.reports or drops) > drops:
+            raise SpoofcellError(f"the traffic has only {drops:,} drops, not {count:,}")
+    simulates = request.goal == "efficiency" and request.knowledge != "none"
+    if (
+        simulates
+        and not find_attack(request.attack).universal
+        and count > wire.MAX_EFFICIENCY_REPORTS
+    ):
+        raise TooLarge(
+            f"the efficiency goal simulates every drop, and is limited to "
+            f"{wire.MAX_EFFICIENCY_REPORTS:,} reports"
+        )
+    return count

@@ -1,0 +1,120 @@
+"""The attacker's HTTP API."""
+
+import asyncio
+import secrets
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, FastAPI, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from spoofcell.attacks.catalogue import ATTACKS
+from spoofcell.serving.app import BINARY, create_app, raw_body
+from spoofcell.wire import attacker as wire
+from spoofcell_attacker import uploads
+from spoofcell_attacker.admission import admit
+from spoofcell_attacker.jobs import Jobs
+from spoofcell_attacker.settings import Settings
+from spoofcell_attacker.store import Store
+
+MAX_REQUEST_BYTES = 2**20
+CANCEL_WAIT_S = 2
+
+Wait = Annotated[float, Query(ge=0, le=600, description="Seconds to wait for the job to end")]
+
+
+def attacker_app(settings: Settings, jobs: Jobs) -> FastAPI:
+    upload_paths = {f"/v1/{kind}" for kind in uploads.SUFFIXES}
+    app = create_app(
+        "spoofcell attacker",
+        lambda path: wire.MAX_UPLOAD_BYTES if path in upload_paths else MAX_REQUEST_BYTES,
+        settings.allow_host,
+    )
+
+    @app.get("/health")
+    async def health() -> dict[str, bool]:
+        return {"live": True}
+
+    @app.get("/v1/attacks")
+    def attacks() -> dict[str, dict[str, Any]]:
+        """Every attack, with the knowledge that it works with and its parameters' defaults."""
+        return {
+            name: {
+                "summary": a.summary,
+                "universal": a.universal,
+                "knowledge": a.knowledge,
+                "params": a.resolve({}),
+            }
+            for name, a in ATTACKS.items()
+        }
+
+    for request_type, kind in wire.JOB_KINDS.items():
+        app.include_router(_job_routes(kind, request_type, settings, jobs), prefix=f"/v1/{kind}")
+    for name in uploads.SUFFIXES:
+        app.include_router(_upload_routes(name, jobs.store), prefix=f"/v1/{name}")
+
+    @app.get("/v1/surrogates/{job}/model", response_class=Response, tags=["surrogates"])
+    def surrogate_model(job: str) -> Response:
+        """A finished surrogate, as an ONNX file."""
+        model = jobs.store.model(jobs.store.result("surrogates", job)["sha256"])
+        return Response(model.content, media_type="application/octet-stream")
+
+    return app
+
+
+def _job_routes(kind: wire.JobKind, request_type: Any, settings: Settings, jobs: Jobs) -> APIRouter:
+    router = APIRouter(tags=[kind])
+
+    async def wait(job: str, seconds: float) -> wire.Job:
+        if seconds and (ended := jobs.ended(job)):
+            await asyncio.wait([asyncio.wrap_future(ended)], timeout=seconds)
+        return await run_in_threadpool(jobs.get, kind, job)
+
+    @router.post("", status_code=202)
+    async def start(request: request_type, response: Response, wait_s: Wait = 0) -> wire.Job:
+        """Start a job. It trains and crafts whatever it needs and does not have."""
+        job = await run_in_threadpool(
+            lambda: jobs.submit(kind, admit(request, settings, jobs.store))
+        )
+        response.headers["location"] = f"/v1/{kind}/{job.id}"
+        return await wait(job.id, wait_s) if wait_s else job
+
+    @router.get("")
+    def newest(limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> list[wire.Job]:
+        return jobs.newest(kind, limit)
+
+    @router.get("/{job}")
+    async def show(job: str, wait_s: Wait = 0) -> wire.Job:
+        """The job's progress and, once it is done, its result."""
+        return await wait(job, wait_s)
+
+    @router.delete("/{job}")
+    async def cancel(job: str) -> wire.Job:
+        """Stop the job. One that has ended is left as it is."""
+        await run_in_threadpool(lambda: jobs.cancel(jobs.get(kind, job).id))
+        return await wait(job, CANCEL_WAIT_S)
+
+    return router
+
+
+def _upload_routes(kind: str, store: Store) -> APIRouter:
+    router = APIRouter(tags=[kind])
+
+    @router.post("", status_code=201, openapi_extra=raw_body(BINARY))
+    async def upload(
+        request: Request, format: Literal["npz", "npy", "mat", "csv"] = "npz"
+    ) -> wire.Upload:
+        """Store the drops in a file, sent as the body."""
+        received = store.scratch / f"{secrets.token_hex(8)}.{format}"
+        try:
+            with received.open("wb") as file:
+                async for chunk in request.stream():
+                    file.write(chunk)
+            return await run_in_threadpool(uploads.accept, store, kind, received)
+        finally:
+            received.unlink(missing_ok=True)
+
+    @router.delete("/{name}", status_code=204)
+    def delete(name: str) -> None:
+        store.existing(kind, name, uploads.SUFFIXES[kind]).unlink(missing_ok=True)
+
+    return router

@@ -1,0 +1,133 @@
+"""The job queue. Jobs run in worker processes, so the API stays responsive and torch stays out."""
+
+import contextlib
+import json
+import multiprocessing
+import secrets
+import threading
+import time
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from spoofcell.errors import Busy, NotFound, SpoofcellError, from_os_error, one_line
+from spoofcell.parallel import worker_pool
+from spoofcell.serving.process import log_line
+from spoofcell.wire.attacker import Job, JobKind, JobRequest
+from spoofcell_attacker import worker
+from spoofcell_attacker.settings import Settings
+from spoofcell_attacker.store import Store
+
+MAX_ACTIVE_JOBS = 256
+INTERRUPTED = {"status": "interrupted", "error": "the attacker stopped before the job ended"}
+
+
+class _Active(NamedTuple):
+    job: Job
+    work: "Future[dict[str, Any]]"
+    ended: "Future[None]"
+
+
+class Jobs:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self.store = settings, Store(settings.data_dir)
+        self.store.prepare()
+        self._active: dict[str, _Active] = {}
+        self._unsaved: dict[str, Job] = {}
+        self._lock = threading.RLock()
+        self._closing = False
+        self._pool = self._start_workers()
+
+    def close(self) -> None:
+        self._closing = True
+        for child in multiprocessing.active_children():
+            child.kill()
+        self._pool.shutdown(cancel_futures=True)
+
+    def submit(self, kind: JobKind, request: JobRequest) -> Job:
+        job = Job(
+            id=f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}",
+            kind=kind,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            request=request.model_dump(mode="json"),
+        )
+        with self._lock:
+            if len(self._active) >= MAX_ACTIVE_JOBS:
+                raise Busy(f"the queue is at its limit of {MAX_ACTIVE_JOBS} jobs")
+            self.store.save_job(job)
+            try:
+                work = self._pool.submit(worker.execute, self._settings, job.id, request)
+            except BrokenExecutor:
+                self._pool = self._start_workers()
+                work = self._pool.submit(worker.execute, self._settings, job.id, request)
+            self._active[job.id] = active = _Active(job, work, Future())
+        active.ended.set_running_or_notify_cancel()
+        work.add_done_callback(lambda _: self._finish(active))
+        return job
+
+    def get(self, kind: JobKind, name: str) -> Job:
+        job = self._get(name)
+        if job.kind != kind:
+            raise NotFound(f"job {name} is among the {job.kind}, not the {kind}")
+        return job
+
+    def newest(self, kind: JobKind, limit: int) -> list[Job]:
+        found: list[Job] = []
+        for name in reversed(self.store.job_ids()):
+            if len(found) < limit and (job := self._get(name)).kind == kind:
+                found.append(job)
+        return found
+
+    def ended(self, name: str) -> "Future[None] | None":
+        """A future to wait on, unless the job has ended already."""
+        active = self._active.get(name)
+        return active.ended if active else None
+
+    def cancel(self, name: str) -> None:
+        with self._lock:
+            if (active := self._active.get(name)) and not active.work.cancel():
+                worker.cancel_file(self.store, name).touch()
+
+    def _get(self, name: str) -> Job:
+        if active := self._active.get(name):
+            with contextlib.suppress(FileNotFoundError):
+                progress = json.loads(worker.progress_file(self.store, name).read_bytes())
+                return active.job.model_copy(update={"status": "running", **progress})
+            return active.job
+        job = self._unsaved.get(name) or self.store.job(name)
+        # A record that says active, with no work behind it, was left by a process that was killed.
+        return job.model_copy(update=INTERRUPTED) if job.active else job
+
+    def _start_workers(self) -> ProcessPoolExecutor:
+        pool = worker_pool(self._settings.jobs)
+        for _ in range(self._settings.jobs):
+            pool.submit(worker.warm_up)
+        return pool
+
+    def _finish(self, active: _Active) -> None:
+        job = active.job.model_copy(update=self._outcome(active.work))
+        try:
+            self.store.save_job(job)
+        except OSError:
+            self._unsaved[job.id] = job
+        with self._lock:
+            del self._active[job.id]
+            worker.progress_file(self.store, job.id).unlink(missing_ok=True)
+            worker.cancel_file(self.store, job.id).unlink(missing_ok=True)
+        active.ended.set_result(None)
+        log_line("job", id=job.id, kind=job.kind, status=job.status, error=job.error)
+
+    def _outcome(self, work: "Future[dict[str, Any]]") -> dict[str, Any]:
+        error = worker.Cancelled() if work.cancelled() else work.exception()
+        if error is None:
+            return {"status": "done", "progress": 1.0, "result": work.result()}
+        if self._closing:
+            return dict(INTERRUPTED)
+        if isinstance(error, worker.Cancelled):
+            return {"status": "cancelled"}
+        if isinstance(error, BrokenExecutor):
+            return {"status": "interrupted", "error": "a worker was killed, perhaps for its memory"}
+        error = from_os_error(error) if isinstance(error, OSError) else error
+        expected = isinstance(error, SpoofcellError)
+        reason = str(error) if expected else f"{type(error).__name__}: {one_line(error)}"
+        return {"status": "failed", "error": reason}

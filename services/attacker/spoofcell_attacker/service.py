@@ -1,0 +1,20 @@
+"""The attacker's wiring."""
+
+from contextlib import closing
+
+from spoofcell.serving.process import listen, serve
+from spoofcell.storage import owning
+from spoofcell.wire.client import check_url
+from spoofcell_attacker.api import attacker_app
+from spoofcell_attacker.jobs import Jobs
+from spoofcell_attacker.settings import Settings
+
+
+def run(settings: Settings) -> None:
+    victim = check_url(settings.victim_url)
+    with (
+        listen(settings.host, settings.port) as bound,
+        owning(settings.data_dir),
+        closing(Jobs(settings)) as jobs,
+    ):
+        serve({"control": (bound, attacker_app(settings, jobs))}, settings, victim=victim)

@@ -1,0 +1,83 @@
+"""The attacker's folder: job records, uploads, and the work that it keeps for reuse."""
+
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from spoofcell.errors import Conflict, NotFound, reading
+from spoofcell.models.model import Model
+from spoofcell.storage import PARTIAL, locked, read_json, write_json
+from spoofcell.wire.attacker import Job, JobKind
+
+FORMAT = 1
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.scratch = folder / "scratch"
+
+    def prepare(self) -> None:
+        """Clear away whatever a killed process left unfinished."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        for name in ("scratch", "jobs", "work", "traffic", "datasets"):
+            (self._folder / name).mkdir(exist_ok=True)
+        for path in self._folder.glob(f"*/.*{PARTIAL}"):
+            path.unlink()
+
+    def path(self, kind: str, name: str, suffix: str) -> Path:
+        if not re.fullmatch("[0-9a-f]{16,64}", name):
+            raise NotFound(f"there is no {name[:64]!r} among the {kind}")
+        return self._folder / kind / f"{name}.{suffix}"
+
+    def existing(self, kind: str, name: str, suffix: str) -> Path:
+        if not (path := self.path(kind, name, suffix)).exists():
+            raise NotFound(f"there is no {name!r} among the {kind}")
+        return path
+
+    def job_ids(self) -> list[str]:
+        """Oldest first: an id begins with its time."""
+        return sorted(path.stem for path in self._folder.glob("jobs/*.json"))
+
+    def save_job(self, job: Job) -> None:
+        write_json(self.path("jobs", job.id, "json"), job.model_dump(mode="json"))
+
+    def job(self, name: str) -> Job:
+        path = self.existing("jobs", name, "json")
+        content = read_json(path, "job record", FORMAT)
+        with reading(path, "job record"):
+            return Job.parse(content)
+
+    def result(self, kind: JobKind, name: str) -> dict[str, Any]:
+        job = self.job(name)
+        if job.kind != kind or job.result is None:
+            raise Conflict(f"job {name} is not a finished one among the {kind}")
+        return job.result
+
+    def model(self, sha256: str) -> Model:
+        model = Model.load(self.existing("work", sha256, "onnx"))
+        if model.sha256 != sha256:
+            raise Conflict(f"the stored surrogate {sha256} is damaged; remove its files")
+        return model
+
+    def save_model(self, model: Model) -> None:
+        model.save(self.path("work", model.sha256, "onnx"))
+
+    def once(
+        self,
+        key: str,
+        make: Callable[[], dict[str, Any]],
+        waiting: Callable[[], None],
+        *,
+        reuse: bool,
+    ) -> dict[str, Any]:
+        """The record stored under `key`, made first if need be. Two workers never both make it."""
+        path = self.path("work", key, "json")
+        with locked(self.scratch / f"{key}.lock", waiting):
+            if reuse and path.exists():
+                return read_json(path, "record of stored work", FORMAT) | {"reused": True}
+            record = {"format": FORMAT, **make()}
+            write_json(path, record)
+            return record | {"reused": False}

@@ -1,0 +1,68 @@
+"""The attacker's stand-ins for the victim: M2 on public data, or a copy made from its answers."""
+
+import time
+from typing import Any
+
+from spoofcell.data.dataset import Dataset, public_dataset
+from spoofcell.models.model import OUTPUT
+from spoofcell.models.quality import power_error
+from spoofcell.models.runtime import Runner
+from spoofcell.radio.simulation import Simulation
+from spoofcell.training.extraction import extract
+from spoofcell.training.plan import Plan
+from spoofcell.training.train import split, train
+from spoofcell.types import Precoder
+from spoofcell.wire.attacker import SurrogateRequest
+from spoofcell_attacker.context import Context
+
+SIMULATED_DROPS = 2000
+
+
+def obtain_surrogate(context: Context, request: SurrogateRequest) -> dict[str, Any]:
+    """Its record says which deployment it came from, and how many queries it cost."""
+    recipe = request.model_dump(include={"knowledge", "seed", "training_steps"})
+    if request.knowledge == "extracted":
+        recipe |= {"deployment": context.victim.status.deployment, "queries": request.queries}
+        return context.once(recipe, lambda: _extract(context, request), reuse=request.reuse)
+    recipe |= {"deployment": None, "queries": 0, "dataset": request.dataset}
+    return context.once(
+        recipe | {"precoder": context.precoder(request)}, lambda: _train(context, request)
+    )
+
+
+def _train(context: Context, request: SurrogateRequest) -> dict[str, Any]:
+    started, precoder = time.perf_counter(), context.precoder(request)
+    data, held_out = split(_labelled_drops(context, request.dataset, precoder))
+    plan = Plan(
+        precoder=precoder, architecture="m2", steps=request.training_steps, seed=request.seed
+    )
+    progress = context.tracker.stage("training M2")
+    model = train(data, plan, device=context.settings.device, progress=progress)
+    context.store.save_model(model)
+    error = power_error(Runner(model)(held_out.positions_m), held_out.powers_mw(precoder))
+    return {"sha256": model.sha256, "median_error": error, "train_s": time.perf_counter() - started}
+
+
+def _extract(context: Context, request: SurrogateRequest) -> dict[str, Any]:
+    started = time.perf_counter()
+    model, fidelity = extract(
+        context.ask(OUTPUT),
+        context.network,
+        request.queries,
+        seed=request.seed,
+        steps=request.training_steps,
+        device=context.settings.device,
+        progress=context.tracker.stage("extracting the victim"),
+    )
+    context.store.save_model(model)
+    return {"sha256": model.sha256, **fidelity._asdict(), "train_s": time.perf_counter() - started}
+
+
+def _labelled_drops(context: Context, name: str | None, precoder: Precoder) -> Dataset:
+    """The radio model is public, so the attacker simulates whatever labels it was not given."""
+    data = context.dataset(name) if name else public_dataset()
+    if data.network == context.network and precoder in data.precoders:
+        return data
+    simulation = Simulation(context.network, [precoder])
+    positions = data.positions_m if name else simulation.draw(SIMULATED_DROPS)
+    return simulation.run(positions, progress=context.tracker.stage("simulating public data"))
