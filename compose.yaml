@@ -1,0 +1,58 @@
+x-confined: &confined
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  victim_bs:
+    <<: *confined
+    build: { context: ., dockerfile: services/victim_bs/Dockerfile }
+    restart: on-failure:3
+    environment:
+      # This name exists only on ops, so the operator listener binds that network's address alone.
+      SPOOFCELL_OPERATOR_HOST: victim-ops
+    networks:
+      air:
+      ops: { aliases: [victim-ops] }
+    ports:
+      - "127.0.0.1:${AIR_PORT:-8000}:8000"
+      - "127.0.0.1:${OPERATOR_PORT:-8001}:8001"
+    volumes: ["log:/data", "token:/token"]
+
+  attacker:
+    <<: *confined
+    build: { context: ., dockerfile: services/attacker/Dockerfile }
+    restart: on-failure:3
+    environment:
+      SPOOFCELL_VICTIM_URL: http://victim_bs:8000
+    networks: [air, control]
+    ports: ["127.0.0.1:${ATTACKER_PORT:-8002}:8002"]
+    volumes: ["attacker:/data"]
+
+  referee:
+    <<: *confined
+    build: { context: ., dockerfile: services/referee/Dockerfile }
+    command: ["run", "${SCENARIO:-demo}"]
+    # What its entry point needs to read the token and become the folder's owner.
+    cap_add: [CHOWN, DAC_OVERRIDE, KILL, SETGID, SETUID]
+    depends_on:
+      victim_bs: { condition: service_healthy }
+      attacker: { condition: service_healthy }
+    environment:
+      SPOOFCELL_VICTIM_URL: http://victim-ops:8000
+      SPOOFCELL_OPERATOR_URL: http://victim-ops:8001
+      SPOOFCELL_ATTACKER_URL: http://attacker:8002
+    networks: [control, ops]
+    volumes: [".:/work", "token:/token:ro"]
+
+networks:
+  air: { internal: true }
+  control:
+  ops:
+
+volumes:
+  attacker:
+  log:
+  token:

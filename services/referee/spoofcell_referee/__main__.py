@@ -1,0 +1,3 @@
+from spoofcell_referee.cli import main
+
+main()

@@ -1,0 +1,51 @@
+"""The `spoofcell` command."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from spoofcell import __version__
+from spoofcell.errors import SpoofcellError, from_os_error
+from spoofcell_referee.commands import data, measure, models, serve
+
+ERROR_STATUS = 2
+COMMANDS = (
+    *(measure.demo, measure.run, measure.audit, measure.report, measure.attacks),
+    *(data.simulate, models.train, models.import_, models.export, models.certify),
+    *(serve.victim, serve.attacker),
+)
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in COMMANDS:
+    app.command(command.__name__.rstrip("_"))(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"spoofcell {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def spoofcell(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Spoof user positions against a learned massive-MIMO power allocator, in simulation."""
+
+
+def main() -> None:
+    # A stop from Docker or a job scheduler cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="spoofcell")
+    except (SpoofcellError, OSError) as error:
+        print(
+            f"error: {from_os_error(error) if isinstance(error, OSError) else error}",
+            file=sys.stderr,
+        )
+        sys.exit(ERROR_STATUS)

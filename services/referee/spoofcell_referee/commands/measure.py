@@ -1,0 +1,129 @@
+"""Commands that run a scenario, or show what one found."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from spoofcell_referee.commands.options import Device, Jobs, OutFolder, Scheduler, given, workers
+
+if TYPE_CHECKING:
+    from spoofcell_referee.results import Results
+    from spoofcell_referee.scenario import Scenario
+
+from spoofcell.types import Precoder
+
+FAILED_AUDIT_STATUS = 1
+
+
+def demo(out: OutFolder = None, jobs: Jobs = None, device: Device = "cpu") -> None:
+    """Watch the whole attack, from training M2 to the victim's log."""
+    run("demo", out, jobs, None, device)
+
+
+def run(
+    scenario: Annotated[
+        str, Argument(help="A TOML file, or one of demo, paper, black-box, defences.")
+    ],
+    out: OutFolder = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    device: Device = "cpu",
+) -> None:
+    """Run a scenario through both services, and write its report."""
+    from spoofcell_referee.scenario import load_scenario
+
+    _run(load_scenario(scenario), out, jobs, scheduler, device)
+
+
+def audit(
+    model: Annotated[str, Argument(help="A model file, or a built-in name such as m1-mmmse.")],
+    out: OutFolder = None,
+    max_rate: Annotated[
+        float | None,
+        Option(min=0, max=1, help="Exit with status 1 if any attack's rate is higher."),
+    ] = None,
+    epsilon_m: Annotated[
+        list[float] | None,
+        Option(help="A budget in metres; may be repeated. [default: 0.3 and 1 std]"),
+    ] = None,
+    precoder: Annotated[Precoder | None, Option(help="If the model file does not say.")] = None,
+    jobs: Jobs = None,
+    device: Device = "cpu",
+) -> None:
+    """Give a verdict on your own model."""
+    from spoofcell_referee.audit import audit_scenario, verdict, worst_row
+
+    changes = given(epsilons_m=epsilon_m or None, precoders=precoder and [precoder])
+    results = _run(audit_scenario(model, changes), out, jobs, None, device)
+    typer.echo("\n" + "\n".join(verdict(results)))
+    if max_rate is not None:
+        worst = worst_row(results)
+        passed = worst.rate <= max_rate
+        typer.echo(
+            f"\n{'PASS' if passed else 'FAIL'}: the highest rate is {worst.rate:.1%} ({worst.label}, "
+            f"cell {worst.cell}, {worst.epsilon_m:.0f} m), and --max-rate is {max_rate:.1%}"
+        )
+        raise typer.Exit(0 if passed else FAILED_AUDIT_STATUS)
+
+
+def report(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders of finished runs.")],
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="By default, the run's own folder, or a new one for a comparison."
+        ),
+    ] = None,
+) -> None:
+    """Redraw one run's report, or compare several runs."""
+    from spoofcell_referee.folder import new_folder, require_empty
+    from spoofcell_referee.report.page import write_report
+    from spoofcell_referee.results import Results
+
+    runs = [Results.load(folder) for folder in folders]
+    out = out or (folders[0] if len(runs) == 1 else new_folder("comparison"))
+    if len(runs) > 1 or out.resolve() != folders[0].resolve():
+        require_empty(out)
+    names = [folder.resolve().name for folder in folders]
+    names = (
+        names if len(set(names)) == len(names) else [f"{i}: {n}" for i, n in enumerate(names, 1)]
+    )
+    typer.echo(write_report(dict(zip(names, runs, strict=True)), out))
+
+
+def attacks() -> None:
+    """List the attacks."""
+    from spoofcell.attacks.catalogue import ATTACKS
+
+    for name, attack in ATTACKS.items():
+        params = ", ".join(
+            f"{key}={str(value).lower()}" for key, value in attack.resolve({}).items()
+        )
+        kind = "universal" if attack.universal else "per report"
+        typer.echo(
+            f"{typer.style(name, bold=True)}  ({kind}; knowledge: {', '.join(attack.knowledge)})"
+        )
+        typer.echo(f"    {attack.summary}" + (f"\n    params: {params}" if params else ""))
+
+
+def _run(
+    scenario: "Scenario", out: Path | None, jobs: int | None, scheduler: str | None, device: str
+) -> "Results":
+    from spoofcell_referee.progress import Display
+    from spoofcell_referee.report.console import print_results
+    from spoofcell_referee.runner import Options, run_scenario
+
+    display = Display()
+    try:
+        with display:
+            results, folder = run_scenario(
+                scenario, Options(out, workers(jobs), scheduler, device), display
+            )
+    except KeyboardInterrupt:
+        if display.folder:
+            display.say(f"Stopped. To resume, run the same command with --out {display.folder}")
+        raise
+    print_results(results, folder)
+    return results

@@ -1,0 +1,207 @@
+"""Commands that make or examine a model file."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from spoofcell.errors import SpoofcellError
+from spoofcell.types import Order, OutputUnit, Precoder, Scaling
+from spoofcell_referee.commands import options
+from spoofcell_referee.commands.options import Antennas, Cells, CellSide, PowerLimit, Users
+
+ModelOut = Annotated[Path, Option(metavar="FILE.onnx", help="The model file to write.")]
+ModelName = Annotated[str, Argument(help="A model file, or a built-in name such as m1-mmmse.")]
+
+
+def train(
+    out: ModelOut,
+    data: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Drops to learn from. [default: the shipped public set]"),
+    ] = None,
+    precoder: Annotated[
+        Precoder | None, Option(help="[default: mmmse, or the data's only one]")
+    ] = None,
+    architecture: Annotated[
+        Literal["m1", "m2", "per-user"], Option(help="M1 and M2 are the paper's.")
+    ] = "m1",
+    recipe: Annotated[
+        Literal["short", "original"], Option(help="Seconds, or the data set authors' minutes.")
+    ] = "short",
+    steps: Annotated[int | None, Option(help="Instead of the recipe's number.")] = None,
+    feasible: Annotated[
+        bool, Option("--feasible", help="End in a layer that cannot exceed the limit.")
+    ] = False,
+    objective: Annotated[
+        Literal["powers", "efficiency"],
+        Option(help="Imitate the optimum, or maximise sum SE (needs gains)."),
+    ] = "powers",
+    adversarial_std: Annotated[float, Option(help="Train against spoofing of this budget.")] = 0,
+    antennas: Antennas = None,
+    cell_side_m: CellSide = None,
+    p_max_mw: PowerLimit = None,
+    seed: options.Seed = 0,
+    device: options.Device = "cpu",
+) -> None:
+    """Train an allocator, and test it on held-out drops."""
+    from spoofcell.data.dataset import Dataset, public_dataset
+    from spoofcell.data.positions import load_drops, require_layout
+    from spoofcell.models.quality import assess
+    from spoofcell.radio.simulation import Simulation
+    from spoofcell.storage import refuse_existing
+    from spoofcell.training import train as training
+    from spoofcell.training.plan import Plan
+    from spoofcell_referee.progress import Display
+
+    refuse_existing(out)
+    asked = options.given(antennas=antennas, cell_side_m=cell_side_m, p_max_mw=p_max_mw)
+    drops = load_drops(data, options.network_of(**asked)) if data else public_dataset()
+    for key in (key for key, value in asked.items() if getattr(drops.network, key) != value):
+        raise SpoofcellError(
+            f"the data has {key} {getattr(drops.network, key):g}; simulate your own for another"
+        )
+    require_layout(drops, drops.network, data)
+    precoder = precoder or (drops.precoders[0] if len(drops.precoders) == 1 else "mmmse")
+    shape = {"architecture": architecture, "feasible": feasible, "objective": objective}
+    schedule = {"recipe": recipe, "steps": steps, "adversarial_std": adversarial_std, "seed": seed}
+    plan = Plan.parse({"precoder": precoder, **shape, **schedule})
+    with Display() as display:
+        if precoder not in drops.precoders or (
+            objective == "efficiency" and not drops.gains(precoder)
+        ):
+            simulation = Simulation(
+                drops.network, [precoder], seed=seed, keep_gains=objective == "efficiency"
+            )
+            progress = display.stage("simulating what the data lacks")
+            simulated = simulation.run(
+                drops.positions_m, jobs=options.workers(None), progress=progress
+            )
+            drops = Dataset(drops.network, {**simulated.arrays, **drops.arrays})
+        learned, held_out = training.split(drops)
+        model = training.train(
+            learned, plan, device=device, progress=display.stage(f"training {plan}")
+        )
+        model.save(out)
+        quality = assess(model, held_out, precoder)
+    typer.echo(
+        f"{out}: {plan}, for {precoder} on {drops.network}\n"
+        f"held-out median power error  {quality.median_error:.1%} on {quality.drops:,} drops\n"
+        f"clean infeasible share       {quality.infeasible_share:.1%} of cells\n"
+        f"sum SE per cell              {quality.sum_se:.2f} bit/s/Hz on {quality.se_drops} drops: "
+        f"{quality.sum_se / quality.optimal_sum_se - 1:+.2%} against the optimum, "
+        f"{quality.sum_se / quality.equal_power_sum_se - 1:+.2%} against equal power"
+    )
+
+
+def import_(
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Keras .h5 or ONNX: one, or one per cell.")
+    ],
+    out: ModelOut,
+    order: Annotated[
+        Order | None, Option(help="Of a flat input: x, y per user, or every x and then every y.")
+    ] = None,
+    scaling: Annotated[Scaling | None, Option(help="Whether it takes metres or z-scores.")] = None,
+    statistics: Annotated[
+        Path | None, Option(metavar="FILE", help="The drops that the z-score was computed from.")
+    ] = None,
+    output_unit: Annotated[OutputUnit, Option(help="mW, W, or shares of the limit.")] = "mw",
+    precoder: Annotated[Precoder | None, Option(help="The precoder that it allocates for.")] = None,
+    cells: Cells = None,
+    users: Users = None,
+    antennas: Antennas = None,
+    cell_side_m: CellSide = None,
+    p_max_mw: PowerLimit = None,
+) -> None:
+    """Turn Keras or ONNX files into a model file."""
+    from spoofcell.data.positions import load_drops, require_layout
+    from spoofcell.importing.convert import Conventions, import_model
+    from spoofcell.storage import refuse_existing
+
+    refuse_existing(out)
+    network = options.network_of(
+        cells or (len(files) if len(files) > 4 else None), users, antennas, cell_side_m, p_max_mw
+    )
+    drops = load_drops(statistics, network) if statistics else None
+    if drops:
+        require_layout(drops, network, statistics)
+    imported = import_model(
+        files, network, Conventions(order, scaling, output_unit, precoder), drops
+    )
+    imported.model.save(out)
+    typer.echo(
+        f"{out}: {network}\n"
+        f"largest difference from the original  {imported.largest_difference_mw:.2g} mW\n"
+        f"median power error against the {imported.model.info.precoder or 'mmmse'} optimum  {imported.median_error:.1%}"
+    )
+
+
+def export(
+    model: ModelName,
+    out: ModelOut,
+    defences: Annotated[
+        str, Option(help="Put these into the graph, such as rescale+quantize=25.")
+    ] = "none",
+) -> None:
+    """Write a built-in model, or a defended one, as a file."""
+    from spoofcell.defences.catalogue import defend
+    from spoofcell.storage import refuse_existing
+    from spoofcell_victim.weights import named_model, shipped
+
+    refuse_existing(out)
+    defended = defend(named_model(model), [defences], shipped)
+    defended.save(out)
+    typer.echo(f"{out}: {defended.info.origin or 'a model'}, for {defended.network}")
+
+
+def certify(
+    model: ModelName,
+    drops: Annotated[int, Option(min=1, max=10**6, help="Draw this many drops.")] = 2000,
+    positions: Annotated[
+        Path | None, Option(metavar="FILE", help="Or take them from a file.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.csv", help="Write each drop's radii.")] = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Prove, per drop and cell, a radius that no spoofing can break."""
+    import numpy as np
+
+    from spoofcell.certificates.radius import certified_radii
+    from spoofcell.data.positions import load_drops, require_layout
+    from spoofcell.models.runtime import Runner
+    from spoofcell.storage import refuse_existing, write_bytes
+    from spoofcell_referee.progress import Display
+    from spoofcell_victim.weights import named_model
+
+    if out:
+        refuse_existing(out)
+    loaded = named_model(model)
+    network = loaded.network
+    if positions:
+        require_layout(data := load_drops(positions, network), network, positions)
+    chosen = data.positions_m if positions else network.draw(drops, np.random.default_rng(seed))
+    feasible = ~network.infeasible(Runner(loaded)(chosen))
+    with Display() as display:
+        radii = certified_radii(
+            loaded, chosen, progress=display.stage(f"certifying {len(chosen):,} drops")
+        )
+    intervals = certified_radii(loaded, chosen, method="interval")
+    typer.echo(
+        "Certified radius in metres per coordinate, over the drops that are feasible unspoofed"
+    )
+    typer.echo("cell  feasible  5th pct   median  95th pct  median by intervals")
+    for cell, kept in enumerate(feasible.T):
+        low, median, high = (
+            np.percentile(radii[kept, cell], [5, 50, 95]) if kept.any() else (0, 0, 0)
+        )
+        plain = np.median(intervals[kept, cell]) if kept.any() else 0
+        typer.echo(
+            f"{cell:4}  {kept.mean():8.1%}  {low:7.2f}  {median:7.2f}  {high:8.2f}  {plain:19.3f}"
+        )
+    if out:
+        lines = [
+            f"{d},{c},{radius},{int(feasible[d, c])}\n" for (d, c), radius in np.ndenumerate(radii)
+        ]
+        write_bytes(out, "".join(["drop,cell,radius_m,feasible\n", *lines]).encode())

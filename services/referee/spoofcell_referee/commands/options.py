@@ -1,0 +1,55 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from spoofcell.network import Network
+
+OutFolder = Annotated[
+    Path | None,
+    Option(
+        "--out", metavar="DIR", help="For the results. By default, a new folder under results/."
+    ),
+]
+Jobs = Annotated[
+    int | None, Option(min=1, max=256, help="Worker processes. By default, one per core.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run the tasks on this Dask cluster.")
+]
+Device = Annotated[str, Option(help="The torch device for training and crafting, such as cuda.")]
+Seed = Annotated[int, Option(min=0, max=2**53 - 1, help="The same seed gives the same result.")]
+Cells = Annotated[int | None, Option(help="Cells, a square number. [default: 4]")]
+Users = Annotated[int | None, Option(help="Users per cell. [default: 5]")]
+Antennas = Annotated[int | None, Option(help="Antennas per base station. [default: 100]")]
+CellSide = Annotated[float | None, Option(help="The side of a cell. [default: 500]")]
+PowerLimit = Annotated[float | None, Option(help="Each cell's power limit. [default: 500]")]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def network_of(
+    cells: int | None = None,
+    users: int | None = None,
+    antennas: int | None = None,
+    cell_side_m: float | None = None,
+    p_max_mw: float | None = None,
+) -> "Network":
+    from spoofcell.network import Network
+
+    return Network.parse(
+        given(
+            cells=cells, users=users, antennas=antennas, cell_side_m=cell_side_m, p_max_mw=p_max_mw
+        )
+    )
+
+
+def workers(jobs: int | None) -> int:
+    from spoofcell.parallel import usable_cores
+
+    return jobs or usable_cores()

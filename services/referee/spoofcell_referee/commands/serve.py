@@ -1,0 +1,81 @@
+"""Commands that start a service. Each option is also a variable, such as SPOOFCELL_PORT."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from spoofcell.types import Exposure
+from spoofcell_referee.commands.options import (
+    Antennas,
+    Cells,
+    CellSide,
+    Jobs,
+    PowerLimit,
+    Users,
+    given,
+)
+
+Host = Annotated[str | None, Option(help="The address to bind. [default: 127.0.0.1]")]
+AllowHost = Annotated[
+    list[str] | None, Option(help="A DNS name that clients may use; may be repeated.")
+]
+DataDir = Annotated[Path | None, Option(metavar="DIR", help="[default: under spoofcell-data/]")]
+
+
+def victim(
+    model: Annotated[
+        str | None, Option(metavar="FILE", help="Or a built-in name. [default: m1-mmmse]")
+    ] = None,
+    defences: Annotated[str | None, Option(help="Such as rescale+drift. [default: none]")] = None,
+    exposure: Annotated[
+        Exposure | None, Option(help="What air clients learn. [default: powers]")
+    ] = None,
+    port: Annotated[int | None, Option(help="The air listener's. [default: 8000]")] = None,
+    operator_port: Annotated[
+        int | None, Option(help="The operator listener's. [default: 8001]")
+    ] = None,
+    host: Host = None,
+    operator_host: Host = None,
+    allow_host: AllowHost = None,
+    data_dir: DataDir = None,
+    max_log_mb: Annotated[float | None, Option(help="The log's size cap. [default: 10240]")] = None,
+) -> None:
+    """Serve an allocator, and log its infeasible allocations."""
+    settings = dict(locals())
+    from spoofcell_victim.service import Settings, run
+
+    run(Settings.read(**settings))
+
+
+def attacker(
+    victim_url: Annotated[
+        str | None, Option(metavar="URL", help="The only server that it ever talks to.")
+    ] = None,
+    victim_model: Annotated[
+        str | None,
+        Option(metavar="NAME", help="For another Open Inference Protocol server: its model."),
+    ] = None,
+    port: Annotated[int | None, Option(help="[default: 8002]")] = None,
+    host: Host = None,
+    allow_host: AllowHost = None,
+    data_dir: DataDir = None,
+    jobs: Jobs = None,
+    device: Annotated[str | None, Option(help="The torch device. [default: cpu]")] = None,
+    cells: Cells = None,
+    users: Users = None,
+    antennas: Antennas = None,
+    cell_side_m: CellSide = None,
+    p_max_mw: PowerLimit = None,
+) -> None:
+    """Serve the API for surrogates, perturbations and campaigns.
+
+    The network's options describe another server's model. Our victim announces its own.
+    """
+    settings = dict(locals())
+    from spoofcell.network import Network
+    from spoofcell_attacker.service import run
+    from spoofcell_attacker.settings import Settings
+
+    network = given(**{key: settings.pop(key) for key in Network.model_fields})
+    run(Settings.read(**settings, network=network or None))

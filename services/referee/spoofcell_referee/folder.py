@@ -1,0 +1,69 @@
+"""A run's folder: new, resumed, or refused."""
+
+import itertools
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from spoofcell.errors import Conflict, reading
+from spoofcell.storage import PARTIAL, owning, read_json, write_json
+from spoofcell_referee.results import RESULTS_FILE
+from spoofcell_referee.tasks import Outcome
+
+FORMAT = 1
+MARKER = "unfinished.json"
+
+
+def new_folder(title: str) -> Path:
+    name = f"{re.sub(r'[^a-z0-9]+', '-', title.lower()).strip('-')[:40] or 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
+    for suffix in itertools.chain([""], (f"-{count}" for count in itertools.count(2))):
+        try:
+            (folder := Path("results", name + suffix)).mkdir(parents=True)
+        except FileExistsError:
+            continue
+        return folder
+    raise AssertionError
+
+
+def require_empty(path: Path) -> None:
+    if path.exists() and any(not entry.name.endswith(PARTIAL) for entry in path.iterdir()):
+        held = "other results" if (path / RESULTS_FILE).exists() else "other files"
+        raise Conflict(f"{path} holds {held}; choose a new or empty folder with --out")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path, self.work = path, path / "work"
+
+    def finished_task(self, key: str) -> Outcome | None:
+        if not (path := self.work / f"{key}.json").exists():
+            return None
+        with reading(path, "checkpoint"):
+            return Outcome.parse(path.read_bytes())
+
+    def keep_task(self, key: str, outcome: Outcome) -> None:
+        write_json(self.work / f"{key}.json", outcome.model_dump(mode="json"))
+
+
+@contextmanager
+def run_folder(path: Path, identity: dict[str, Any]) -> Iterator[RunFolder]:
+    """Own `path` for the run that `identity` describes. Its working files go when the run ends well."""
+    if path.exists() and not path.is_dir():
+        raise Conflict(f"{path} is a file, not a folder for results")
+    with owning(path):
+        marker = path / MARKER
+        if marker.exists():
+            if read_json(marker, "unfinished run", FORMAT).get("run") != identity:
+                raise Conflict(
+                    f"{path} holds an unfinished run of another scenario; choose another --out"
+                )
+        else:
+            require_empty(path)
+        write_json(marker, {"format": FORMAT, "run": identity})
+        yield (folder := RunFolder(path))
+        shutil.rmtree(folder.work, ignore_errors=True)
+        marker.unlink()

@@ -1,0 +1,94 @@
+"""What a command shows while it works: bars on a terminal, and plain lines in a log."""
+
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from rich import progress as bars
+from rich.console import Console
+from rich.markup import escape
+
+from spoofcell.types import Progress
+
+if TYPE_CHECKING:
+    from spoofcell.wire.attacker import Job
+    from spoofcell_referee.tasks import Outcome, Task
+
+# In a log, a long stage repeats its line this often.
+LINE_EVERY_S = 10
+
+
+class Display:
+    """Writes to standard error, from any thread."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, highlight=False, soft_wrap=True, emoji=False)
+        self._bars = bars.Progress(
+            bars.TextColumn("{task.description}"),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeElapsedColumn(),
+            console=self._console,
+            transient=True,
+            disable=not self._console.is_terminal,
+        )
+        self._shown: dict[str, bars.TaskID] = {}
+        self._said: dict[str, float] = {}
+        self._lock = threading.Lock()
+        self._rows = self._rows_done = 0
+        self.folder: Path | None = None
+
+    def __enter__(self) -> Self:
+        self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._console.is_terminal:
+            self._bars.stop()
+
+    def say(self, text: str) -> None:
+        self._console.print(text, markup=False)
+
+    def stage(self, name: str) -> Progress:
+        """Begin a stage of this process's own work, in place of the one before."""
+        self._show("stage", name, 0)
+        return lambda share: self._show("stage", name, share)
+
+    def begin(self, folder: Path) -> None:
+        self.folder = folder
+
+    def plan(self, rows: int, done: int) -> None:
+        self._rows, self._rows_done = rows, done
+        self.say(f"Measuring {rows:,} rows" + (f"; {done:,} are done already" if done else ""))
+        self._show("rows", "rows", done / rows, quiet=True)
+
+    def job(self, job: "Job") -> None:
+        if not job.active:
+            self._show(job.id, "", 1, quiet=True)
+        elif job.stage and job.stage != "starting":
+            self._show(job.id, f"attacker: {job.stage}", min(job.progress, 0.999))
+
+    def finished(self, task: "Task", outcome: "Outcome") -> None:
+        self._rows_done += len(outcome.rows)
+        self._show("rows", "rows", self._rows_done / self._rows, quiet=True)
+        sent, logged = (
+            sum(getattr(row, key) for row in outcome.rows) for key in ("reports", "infeasible")
+        )
+        victim = task.subject.precoder + ("" if task.defence == "none" else f" with {task.defence}")
+        self.say(
+            f"[{self._rows_done}/{self._rows}] {task.entry.label} on {victim}: "
+            f"{sent:,} spoofed reports, {logged:,} infeasible in the victim's log"
+        )
+
+    def _show(self, key: str, name: str, share: float, *, quiet: bool = False) -> None:
+        with self._lock:
+            if key not in self._shown:
+                self._shown[key] = self._bars.add_task("", total=1)
+            self._bars.update(self._shown[key], description=escape(name), completed=share)
+            if share >= 1:
+                self._bars.remove_task(self._shown.pop(key))
+            due = time.monotonic() >= self._said.get(name, 0) + LINE_EVERY_S
+            if due and not quiet and not self._console.is_terminal:
+                self._said[name] = time.monotonic()
+                self.say(f"{name}, {share:.0%}" if share >= 0.01 else name)

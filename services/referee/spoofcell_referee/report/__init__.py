@@ -1,0 +1,1 @@
+"""Tables, sentences, figures and the page, all computed from the rows."""

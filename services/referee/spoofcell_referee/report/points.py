@@ -1,0 +1,113 @@
+"""Rows pooled over their cells: the unit that tables, sentences and figures speak of."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TypeVar
+
+from spoofcell.intervals import wilson
+from spoofcell_referee.results import Efficiency, Row
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+PRECODER_NAMES = {"mr": "MR", "rzf": "RZF", "mmmse": "M-MMSE"}
+
+
+@dataclass(frozen=True)
+class Point:
+    """One attack on one deployment at one budget."""
+
+    rows: tuple[Row, ...]
+
+    @property
+    def row(self) -> Row:
+        """Any one of the rows, for what they all share."""
+        return self.rows[0]
+
+    @property
+    def label(self) -> str:
+        return self.row.label
+
+    @property
+    def defence(self) -> str:
+        return self.row.defence
+
+    @property
+    def epsilon_m(self) -> float:
+        return round(self.row.epsilon_m, 3)
+
+    @property
+    def is_random(self) -> bool:
+        return self.row.attack == "random"
+
+    @property
+    def reports(self) -> int:
+        return sum(row.reports for row in self.rows)
+
+    @property
+    def infeasible(self) -> int:
+        return sum(row.infeasible for row in self.rows)
+
+    @property
+    def rate(self) -> float:
+        return self.infeasible / self.reports
+
+    @property
+    def ci95(self) -> tuple[float, float]:
+        return wilson(self.infeasible, self.reports)
+
+    @property
+    def excess_mw(self) -> float | None:
+        """The mean over the infeasible allocations."""
+        known = [
+            (row.excess_mean_mw, row.infeasible)
+            for row in self.rows
+            if row.excess_mean_mw is not None
+        ]
+        return fmean(*zip(*known, strict=True)) if known else None
+
+    def mean(self, key: str) -> float:
+        return fmean(getattr(row, key) for row in self.rows)
+
+    def se(self, key: str = "se") -> Efficiency | None:
+        """The mean over the cells' rows of `se`, `se_clean` or `se_equal_power`."""
+        found: list[Efficiency] = [getattr(row, key) for row in self.rows]
+        if not all(found):
+            return None
+        return Efficiency(mean=fmean(e.mean for e in found), p5=fmean(e.p5 for e in found))
+
+    def se_change(self, against: str, part: str = "mean") -> float | None:
+        """The relative change of SE against `se_clean` or `se_equal_power`, on the same drops."""
+        ours, theirs = self.se(), self.se(against)
+        return change(getattr(ours, part), getattr(theirs, part)) if ours and theirs else None
+
+
+def change(value: float, reference: float) -> float | None:
+    return value / reference - 1 if reference else None
+
+
+def group(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def pool(rows: Iterable[Row]) -> list[Point]:
+    groups = group(rows, lambda row: (row.precoder, row.defence, row.label, row.epsilon_m))
+    return [Point(tuple(same)) for same in groups.values()]
+
+
+def strongest(points: Iterable[Point]) -> Point | None:
+    return max(points, key=lambda point: point.rate, default=None)
+
+
+def most_harmful(points: Iterable[Point]) -> Point | None:
+    measured = [point for point in points if point.se_change("se_equal_power") is not None]
+    return min(measured, key=lambda point: point.se_change("se_equal_power") or 0, default=None)
+
+
+def by_budget(points: Iterable[Point]) -> dict[float, list[Point]]:
+    return dict(sorted(group(points, lambda point: point.epsilon_m).items()))

@@ -1,0 +1,160 @@
+"""What to measure: a TOML file, or one of the built-in scenarios."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from spoofcell.attacks.catalogue import find_attack
+from spoofcell.defences.catalogue import choose
+from spoofcell.errors import NotFound, SpoofcellError, TooLarge, reading, unknown
+from spoofcell.network import Network
+from spoofcell.schema import Record, Seed
+from spoofcell.types import Precoder
+from spoofcell.wire.attacker import Epsilons, Reports, Tactic, TrainingSteps
+from spoofcell_victim.weights import built_in_models
+
+BUILT_IN = Path(__file__).with_name("scenarios")
+MAX_SCENARIO_BYTES = 2**20
+DEFAULT_EPSILONS_STD = (0.3, 1.0)
+
+
+class Budgets(Record):
+    epsilons_std: Epsilons | None = None
+    epsilons_m: Epsilons | None = None
+
+    @model_validator(mode="after")
+    def _one_unit(self) -> Self:
+        if self.epsilons_std and self.epsilons_m:
+            raise ValueError("give epsilons_std or epsilons_m, not both")
+        return self
+
+    def budgets(self, network: Network) -> list[tuple[float, float]]:
+        """Each budget in metres and in standard deviations, smallest first."""
+        if self.epsilons_m:
+            return [(size, size / network.std_m) for size in sorted(set(self.epsilons_m))]
+        return [(size * network.std_m, size) for size in sorted(set(self.epsilons_std or ()))]
+
+
+class Entry(Tactic, Budgets):
+    """One `[[attacks]]` table. Its budgets, reports and defences replace the scenario's."""
+
+    name: str
+    label: Annotated[str, Field(max_length=100)] = ""
+    reports: Reports | None = None
+    defences: tuple[str, ...] | None = None
+
+    @property
+    def universal(self) -> bool:
+        return find_attack(self.name).universal
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.name == "random"
+
+    def settle(self) -> Self:
+        entry = self.model_copy(update=self.settled(self.name))
+        return entry if entry.label else entry.model_copy(update={"label": entry._describe()})
+
+    def _describe(self) -> str:
+        if self.is_baseline:
+            details = []
+        else:
+            details = [str(self.knowledge)] + ["unaware"] * (not self.aware)
+            details += [f"{self.queries:,} queries"] if self.queries else []
+            details += [f"ensemble of {self.ensemble}"] * (self.ensemble > 1)
+            details += ["on SE"] * (self.goal == "efficiency")
+        defaults = find_attack(self.name).resolve({})
+        changed = {key: value for key, value in self.params.items() if value != defaults[key]}
+        for key, value in (
+            changed | self.limits.model_dump(mode="json", exclude_defaults=True)
+        ).items():
+            details.append(key if value is True else f"{key} {value}")
+        return (f"{self.name} ({', '.join(details)})" if details else self.name)[:100]
+
+
+class Scenario(Budgets):
+    attacks: tuple[Entry, ...] = Field(min_length=1, max_length=200)
+    title: Annotated[str, Field(max_length=200)] = ""
+    seed: Seed = 1
+    reports: Reports = 2000
+    precoders: tuple[Precoder, ...] | None = Field(None, min_length=1)
+    model: str | None = None
+    dataset: str | None = None
+    """Public data for the attacker, instead of the shipped set."""
+    traffic: str | None = None
+    """Test drops, instead of fresh ones."""
+    defences: tuple[str, ...] = Field(("none",), min_length=1, max_length=50)
+    cells: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(None, min_length=1)
+    network: Network | None = None
+    harm_drops: int = Field(200, ge=0, le=5000)
+    """The drops per cell on which SE and certified radii are measured."""
+    training_drops: int = Field(3000, ge=20, le=1_000_000)
+    """Simulated for the victim and the attacker, on a network that has no built-in model."""
+    training_steps: TrainingSteps | None = None
+
+    @field_validator("precoders", mode="before")
+    @classmethod
+    def _any_spelling(cls, names: Any) -> Any:
+        return (
+            [str(n).lower().replace("-", "") for n in names] if isinstance(names, list) else names
+        )
+
+    @field_validator("defences", "cells", "precoders")
+    @classmethod
+    def _distinct(cls, values: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+        return values and tuple(dict.fromkeys(values))
+
+    def settle(self) -> Self:
+        """Check every name, fill in defaults, and give each rate its random baseline."""
+        for defence in self.defences:
+            choose([defence])
+        defaults = (
+            {} if self.epsilons_m or self.epsilons_std else {"epsilons_std": DEFAULT_EPSILONS_STD}
+        )
+        entries = [entry.settle() for entry in self.attacks]
+        labels = [entry.label for entry in entries]
+        for entry in entries:
+            if labels.count(entry.label) > 1:
+                raise SpoofcellError(f"two attacks are labelled {entry.label!r}; give each a label")
+            for defence in set(entry.defences or ()) - set(self.defences):
+                raise SpoofcellError(f"{entry.label}: {unknown('defence', defence, self.defences)}")
+        for entry in list(entries):
+            if not any(other.is_baseline and other.limits == entry.limits for other in entries):
+                baseline = Entry(name="random", limits=entry.limits).settle()
+                taken = baseline.label in [other.label for other in entries]
+                label = f"{baseline.label[:90]} ({len(entries)})" if taken else baseline.label
+                entries.insert(0, baseline.model_copy(update={"label": label}))
+        return self.model_copy(update={"attacks": tuple(entries), **defaults})
+
+    def budgets_for(self, entry: Entry, network: Network) -> list[tuple[float, float]]:
+        """A baseline covers the budgets of all the attacks that it stands beside."""
+        peers = [
+            e
+            for e in self.attacks
+            if e == entry or (entry.is_baseline and e.limits == entry.limits)
+        ]
+        budgets = [b for peer in peers for b in peer.budgets(network) or self.budgets(network)]
+        return sorted({round(metres, 3): (metres, std) for metres, std in budgets}.values())
+
+
+def built_in_scenarios() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+
+
+def load_scenario(name: str) -> Scenario:
+    """Files that a scenario names are relative to its own folder."""
+    path = BUILT_IN / f"{name}.toml" if name in built_in_scenarios() else Path(name)
+    if not path.exists():
+        raise NotFound(
+            f"no such file, and {unknown('built-in scenario', name, built_in_scenarios())}"
+        )
+    with reading(name, "scenario"):
+        if path.stat().st_size > MAX_SCENARIO_BYTES:
+            raise TooLarge("a scenario is limited to 1 MiB")
+        content = tomllib.loads(path.read_text("utf-8-sig"))
+        for key in ("model", "dataset", "traffic"):
+            if isinstance(content.get(key), str) and content[key] not in built_in_models():
+                content[key] = str(path.parent / content[key])
+        return Scenario.parse({"title": path.stem, **content}).settle()

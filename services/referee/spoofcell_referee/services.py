@@ -1,0 +1,110 @@
+"""The victim and the attacker that a run talks to: already running, or started as children."""
+
+import contextlib
+import json
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from spoofcell.errors import SpoofcellError
+
+START_TIMEOUT_S = 120
+STOP_TIMEOUT_S = 5
+PATIENCE_S = 30
+# The variables that attach a run to services that are already up, in the order of `Services`.
+ATTACHED = ("VICTIM_URL", "OPERATOR_URL", "ATTACKER_URL", "OPERATOR_TOKEN")
+
+
+@dataclass(frozen=True)
+class Services:
+    air_url: str
+    operator_url: str
+    attacker_url: str
+    token: str = field(repr=False)
+    patience_s: float = 0
+    """How long to wait for a service that is down. Nothing restarts a child process."""
+
+
+def attached_services() -> Services | None:
+    """The running services that the environment names, if it names any."""
+    air, operator, attacker, token = (os.environ.get(f"SPOOFCELL_{name}") for name in ATTACHED)
+    if not (operator or attacker):
+        return None
+    if not (air and operator and attacker and token):
+        names = ", ".join(f"SPOOFCELL_{name}" for name in ATTACHED)
+        raise SpoofcellError(f"to use running services, set all of {names}")
+    return Services(air, operator, attacker, token)
+
+
+@contextlib.contextmanager
+def local_services(
+    jobs: int, device: str = "cpu", folder: Path | None = None
+) -> Iterator[Services]:
+    """Both services on free loopback ports. Their data is in `folder`, or else is temporary."""
+    token = secrets.token_urlsafe(32)
+    with contextlib.ExitStack() as stack:
+        folder = folder or Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="spoofcell-"))
+        )
+        victim = stack.enter_context(Child("victim", folder, operator_port=0, operator_token=token))
+        urls = victim.urls()
+        attacker = Child(
+            "attacker", folder, victim_url=urls["air"], jobs=jobs, device=device, patience_s=0
+        )
+        control = stack.enter_context(attacker).urls()["control"]
+        yield Services(urls["air"], urls["operator"], control, token)
+
+
+class Child:
+    """A service in a process group of its own, which ends when this process does."""
+
+    def __init__(self, name: str, folder: Path, **settings: Any) -> None:
+        self._name, self.log = name, folder / f"{name}.log"
+        settings = {"port": 0, "data_dir": folder / name, "stop_with_stdin": True, **settings}
+        inherited = {
+            key: value for key, value in os.environ.items() if not key.startswith("SPOOFCELL_")
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        with self.log.open("wb") as log:
+            self.process = subprocess.Popen(
+                # -P keeps the user's folder, and any module of theirs, off the child's path.
+                [sys.executable, "-P", "-m", f"spoofcell_{name}"],
+                env=inherited | {f"SPOOFCELL_{key.upper()}": str(v) for key, v in settings.items()},
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.communicate(timeout=STOP_TIMEOUT_S)
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def urls(self) -> dict[str, str]:
+        """Wait for the line in which the service says where it listens."""
+        deadline = time.monotonic() + START_TIMEOUT_S
+        while True:
+            ended, lines = self.process.poll() is not None, self.log.read_text().splitlines(True)
+            for line in lines:
+                if '"event":"listening"' in line and line.endswith("\n"):
+                    return dict(json.loads(line))
+            if ended or time.monotonic() > deadline:
+                reason = lines[-1].strip().removeprefix("error: ") if lines else "it said nothing"
+                raise SpoofcellError(f"the {self._name} did not start: {reason}")
+            time.sleep(0.02)
