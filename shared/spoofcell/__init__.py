@@ -20,6 +20,7 @@ __all__ = [  # noqa: F405
     "AttackerClient",
     "Budget",
     "CampaignRequest",
+    "DeploymentSpec",
     "Evaluation",
     "Limits",
     "Model",

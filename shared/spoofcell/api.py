@@ -25,6 +25,7 @@ from spoofcell.wire.attacker import (
 )
 from spoofcell.wire.attacker_client import AttackerClient
 from spoofcell.wire.operator_client import OperatorClient
+from spoofcell.wire.victim import DeploymentSpec
 
 __all__ = [
     "ATTACKS",
@@ -32,6 +33,7 @@ __all__ = [
     "AttackerClient",
     "Budget",
     "CampaignRequest",
+    "DeploymentSpec",
     "Evaluation",
     "Limits",
     "Model",

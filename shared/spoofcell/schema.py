@@ -12,7 +12,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**53)]
 class Record(BaseModel):
     """Immutable and finite. An unknown key is an error that names the nearest known one."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod

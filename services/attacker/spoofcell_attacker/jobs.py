@@ -93,7 +93,9 @@ class Jobs:
             with contextlib.suppress(FileNotFoundError):
                 progress = json.loads(worker.progress_file(self.store, name).read_bytes())
                 return active.job.model_copy(update={"status": "running", **progress})
-            return active.job
+            # The pool holds one job beyond its workers, which ends the moment that it starts.
+            doomed = worker.cancel_file(self.store, name).exists()
+            return active.job.model_copy(update={"status": "cancelled"}) if doomed else active.job
         job = self._unsaved.get(name) or self.store.job(name)
         # A record that says active, with no work behind it, was left by a process that was killed.
         return job.model_copy(update=INTERRUPTED) if job.active else job

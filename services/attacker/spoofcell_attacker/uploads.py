@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.format import open_memmap
 
 from spoofcell.data.positions import load_drops
 from spoofcell.errors import SpoofcellError, reading
@@ -57,10 +58,10 @@ def _keep_traffic(received: Path, path: Path) -> tuple[int, ...]:
 
 
 def traffic_shape(path: Path) -> tuple[int, ...]:
-    return tuple(np.load(path, mmap_mode="r").shape)
+    return tuple(open_memmap(path, "r").shape)
 
 
 def traffic_chunks(path: Path, count: int, size: int) -> Iterator[Array]:
     """Mapping the file anew for each chunk keeps the process's memory flat."""
     for start in range(0, count, size):
-        yield np.asarray(np.load(path, mmap_mode="r")[start : min(start + size, count)])
+        yield np.asarray(open_memmap(path, "r")[start : min(start + size, count)])

@@ -1,5 +1,6 @@
 """The `spoofcell` command."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -41,6 +42,8 @@ def spoofcell(
 def main() -> None:
     # A stop from Docker or a job scheduler cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="spoofcell")
     except (SpoofcellError, OSError) as error:

@@ -24,7 +24,9 @@ def main() -> int:
     environment = os.environ | {"SPOOFCELL_OPERATOR_TOKEN": TOKEN_FILE.read_text().strip()}
     command = [sys.executable, "-P", "-m", "spoofcell_referee", *sys.argv[1:]]
     try:
-        with subprocess.Popen(command, env=environment, user=user, group=group, extra_groups=[]) as child:
+        with subprocess.Popen(
+            command, env=environment, user=user, group=group, extra_groups=[]
+        ) as child:
             for stop in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(stop, lambda *_: child.terminate())
     finally:

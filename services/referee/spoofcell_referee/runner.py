@@ -128,9 +128,9 @@ def _tasks(scenario: Scenario, subject: Subject, skipped: list[str]) -> Iterator
                 reason = f"white-box attacks were skipped: {error}"
                 skipped += [reason] * (reason not in skipped)
         for entry in scenario.attacks:
-            wanted = entry.is_baseline or entry.defences is None or defence in entry.defences
-            if wanted and not (reason and entry.knowledge == "white-box"):
-                yield Task(scenario, subject, defence, entry)
+            task = Task(scenario, subject, defence, entry)
+            if task.size and not (reason and entry.knowledge == "white-box"):
+                yield task
 
 
 def _versions() -> dict[str, str]:

@@ -45,6 +45,11 @@ class Entry(Tactic, Budgets):
     reports: Reports | None = None
     defences: tuple[str, ...] | None = None
 
+    @field_validator("name", "knowledge", "goal", mode="before")
+    @classmethod
+    def _any_case(cls, name: Any) -> Any:
+        return name.lower() if isinstance(name, str) else name
+
     @property
     def universal(self) -> bool:
         return find_attack(self.name).universal
@@ -122,18 +127,21 @@ class Scenario(Budgets):
                 raise SpoofcellError(f"{entry.label}: {unknown('defence', defence, self.defences)}")
         for entry in list(entries):
             if not any(other.is_baseline and other.limits == entry.limits for other in entries):
-                baseline = Entry(name="random", limits=entry.limits).settle()
+                baseline = Entry(name="random", limits=entry.limits, defences=()).settle()
                 taken = baseline.label in [other.label for other in entries]
                 label = f"{baseline.label[:90]} ({len(entries)})" if taken else baseline.label
                 entries.insert(0, baseline.model_copy(update={"label": label}))
         return self.model_copy(update={"attacks": tuple(entries), **defaults})
 
-    def budgets_for(self, entry: Entry, network: Network) -> list[tuple[float, float]]:
-        """A baseline covers the budgets of all the attacks that it stands beside."""
+    def budgets_for(
+        self, entry: Entry, network: Network, defence: str
+    ) -> list[tuple[float, float]]:
+        """Empty if the entry skips this defence. A baseline covers the attacks that it stands beside."""
         peers = [
-            e
-            for e in self.attacks
-            if e == entry or (entry.is_baseline and e.limits == entry.limits)
+            peer
+            for peer in self.attacks
+            if (peer == entry or (entry.is_baseline and peer.limits == entry.limits))
+            and (peer.defences is None or defence in peer.defences)
         ]
         budgets = [b for peer in peers for b in peer.budgets(network) or self.budgets(network)]
         return sorted({round(metres, 3): (metres, std) for metres, std in budgets}.values())

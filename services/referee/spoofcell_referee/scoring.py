@@ -60,7 +60,7 @@ def score(
         np.concatenate(parts)[:DESCRIBED_REPORTS] for parts in zip(*head, strict=True)
     )
     if request.perturbation:
-        _check_universal(budget, true, reported)
+        check_universal(budget, true, reported)
     shifts, sums = reported - true, np.array(excesses).reshape(-1, 3)
     measured = {
         "reports": count,
@@ -99,7 +99,7 @@ def check_budget(budget: Budget, true_m: Array, reported_m: Array, first: int) -
         )
 
 
-def _check_universal(budget: Budget, true_m: Array, reported_m: Array) -> None:
+def check_universal(budget: Budget, true_m: Array, reported_m: Array) -> None:
     """One shift must explain the reports. Where cell borders cut it short, it is the longest."""
     shifts = reported_m - true_m
     longest = np.take_along_axis(shifts, np.abs(shifts).argmax(axis=0)[None], axis=0)

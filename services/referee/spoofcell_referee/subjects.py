@@ -1,6 +1,7 @@
 """The victims of a scenario: built in, the user's own, or trained for another network."""
 
 import hashlib
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,10 +65,9 @@ def resolve(scenario: Scenario) -> Scenario:
         require_plausible(model)
     for cell in scenario.cells or ():
         network.check_cell(cell)
-    for entry in scenario.attacks:
-        Budget(
-            network, [metres for metres, _ in scenario.budgets_for(entry, network)], entry.limits
-        )
+    for entry, defence in itertools.product(scenario.attacks, scenario.defences):
+        budgets = scenario.budgets_for(entry, network, defence)
+        Budget(network, [metres for metres, _ in budgets], entry.limits)
     resolved = {
         "network": network,
         "precoders": scenario.precoders or (precoder or "mmmse",),

@@ -62,7 +62,7 @@ class Task:
 
     @property
     def budgets(self) -> list[tuple[float, float]]:
-        return self.scenario.budgets_for(self.entry, self.subject.network)
+        return self.scenario.budgets_for(self.entry, self.subject.network, self.defence)
 
     @property
     def size(self) -> int:

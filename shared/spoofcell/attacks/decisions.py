@@ -12,8 +12,8 @@ from spoofcell.types import Array
 
 HALVINGS = 5
 STEP_TRIES = 3
-# The search for a first success widens from ε to this many standard deviations, or 4ε.
-WIDEST_STD = 2.0
+# The search for a first success widens from ε to this many standard deviations, or 1.5ε.
+WIDEST_STD = 1.0
 
 
 def hopskipjump(
@@ -49,18 +49,25 @@ class _Walk:
         self.shifts = np.zeros_like(positions_m)
 
     def start(self) -> Array:
-        """Try random corners of growing size. Return the rows where one succeeded."""
-        budget, everyone = self._budget, np.arange(len(self._positions))
-        epsilon = float(budget.epsilon_m.max())
-        widest = max(WIDEST_STD * budget.network.std_m, 4 * epsilon)
-        rows, size = everyone, epsilon
-        for _ in range(self._target.remaining(rows)):
-            trial = size * budget.random_directions([len(rows)], self._rng)
-            rows = rows[~self._adopt(rows, budget.confine(trial, self._positions[rows]))]
-            size = min(size * 1.04 + 0.01, widest)
+        """Search for a first success, and return the rows that have one.
+
+        Random corners of growing size take turns with shifts that worked on other reports.
+        """
+        budget, rng, rows = self._budget, self._rng, np.arange(len(self._positions))
+        size = float(budget.epsilon_m.max())
+        widest, found = max(WIDEST_STD * budget.network.std_m, 1.5 * size), rows[:0]
+        for turn in range(self._target.remaining(rows)):
+            if turn % 2 and found.size:
+                trial = self.shifts[rng.choice(found, len(rows))]
+            else:
+                sizes = per_row(rng.uniform(0.5, 1.5, len(rows)).clip(max=1).astype(np.float32))
+                trial = size * sizes * budget.random_directions([len(rows)], rng)
+                size = min(size * 1.03 + 0.01, widest)
+            success = self._adopt(rows, budget.confine(trial, self._positions[rows]))
+            rows, found = rows[~success], np.append(found, rows[success])
             if not rows.size:
                 break
-        return np.setdiff1d(everyone, rows)
+        return found
 
     def unfinished(self, rows: Array, cost: int) -> Array:
         too_far = self._size(rows) > self._budget.epsilon_m * (1 + 1e-6)

@@ -1,5 +1,6 @@
 """Attacks that see only the allocation: gradient estimators, and direct searches."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -151,21 +152,24 @@ def simba(
 def square(target: Target, positions_m: Array, budget: Budget, rng: Generator) -> Array:
     """Random search among the budget's corners, by flipping blocks of coordinates.
 
-    The image attack's squares become runs of one cell's coordinates. They shrink to single
-    coordinates within a sweep or two, and each sweep visits every coordinate once.
+    The image attack's squares become runs of coordinates, which shrink to single ones. Each sweep
+    visits every coordinate once. Some try the middle instead, where an allocator often peaks.
     """
     axes = budget.axes()
-    blocks: list[Array] = []
-    sweeps = iter([4, 2])
+    moves: list[tuple[Array, int]] = []
+    sweeps = itertools.chain(
+        [(4, -4), (2, -4), (1, -4)], itertools.cycle([(1, -4), (1, 0), (2, -4)])
+    )
 
     def propose(step: int, rows: Array, shifts: Array) -> Array:
-        if not blocks:
-            width = min(next(sweeps, 1), max(len(axes) // 4, 1))
-            runs = np.add.reduceat(axes, np.arange(0, len(axes), width))
-            blocks.extend(rng.permutation(runs) != 0)
-        block = blocks.pop()
+        if not moves:
+            width, factor = next(sweeps)
+            order = axes if step < len(axes) else rng.permutation(axes)
+            runs = np.add.reduceat(order, np.arange(0, len(axes), min(width, len(axes) // 4 + 1)))
+            moves.extend((block, factor) for block in rng.permutation(runs) != 0)
+        block, factor = moves.pop()
         fresh = 1.5 * budget.epsilon_m * budget.random_directions([len(rows)], rng, free=True)
-        return np.where(block, np.where(shifts == 0, fresh, -4 * shifts), shifts)
+        return np.where(block, np.where(shifts == 0, fresh, factor * shifts), shifts)
 
     start = budget.epsilon_m * budget.random_directions([len(positions_m)], rng)
     return climb(target, positions_m, budget, start, propose)

@@ -25,7 +25,7 @@ def load_drops(path: Path, network: Network | None = None) -> Dataset:
         if path.stat().st_size > MAX_BYTES:
             raise TooLarge("a file of drops is limited to 8 GiB")
         if suffix == "npy":
-            arrays = {"positions_m": np.asarray(np.load(path, mmap_mode="r"))}
+            arrays = {"positions_m": np.asarray(np.lib.format.open_memmap(path, "r"))}
         elif suffix == "mat":
             from spoofcell.data.matlab import read_mat
 

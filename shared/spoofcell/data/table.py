@@ -32,7 +32,7 @@ def read_csv(path: Path) -> Array:
             except ValueError:
                 values = [decimals.read(text, line) for text in fields]
             numbers.extend([line, drops.setdefault(drop.strip(), len(drops)), *values])
-    decimals.settle()
+    decimals.settle(coordinates=len(numbers) // 3)
     if not drops:
         raise SpoofcellError("it has a header but no rows")
     return _arrange(np.frombuffer(numbers).reshape(-1, 6), list(drops))
@@ -72,10 +72,11 @@ class _Decimals:
 
     def __init__(self) -> None:
         self._doubt: str | None = None
-        self._certain = False
+        self._certain, self._commas = False, 0
 
     def read(self, text: str, line: int) -> float:
         text = text.strip().replace("\N{MINUS SIGN}", "-")
+        self._commas += "," in text
         if GROUPED.fullmatch(text):
             self._doubt = self._doubt or f"line {line}: the comma in {text!r} is ambiguous"
         elif "," in text:
@@ -85,8 +86,9 @@ class _Decimals:
         except ValueError:
             raise SpoofcellError(f"line {line}: {text[:40]!r} is not a plain number") from None
 
-    def settle(self) -> None:
-        if self._doubt and not self._certain:
+    def settle(self, coordinates: int) -> None:
+        """Coordinates start at 0, so thousands separators would not be in nearly all of them."""
+        if self._doubt and not self._certain and self._commas < 0.9 * coordinates:
             raise SpoofcellError(
                 f"{self._doubt}; save with decimal points and no thousands separator"
             )

@@ -23,7 +23,7 @@ def max_product(gains: Gains, p_max_mw: float) -> Array:
     while active.size:
         before = powers[active]
         interference = before.reshape(len(active), 1, -1) @ coupling
-        cost = (coupling @ (1 / (interference + 1)).mT).reshape(before.shape)
+        cost = (coupling @ (1 / (interference + 1)).mT).reshape(before.shape) + 1e-30
         prices[active] = _cell_prices(cost, prices[active], p_max_mw)
         powers[active] = after = 1 / (cost + prices[active])
         moving = np.abs(after / before - 1).max(axis=(1, 2)) > TOLERANCE

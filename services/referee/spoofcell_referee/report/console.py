@@ -39,7 +39,7 @@ def print_results(results: Results, folder: Path) -> None:
 
 
 def _rich(table: tables.Table) -> RichTable:
-    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
     for index, column in enumerate(table.columns):
         shown.add_column(Text(column), justify="right" if index else "left", overflow="fold")
     for row in table.rows:

@@ -67,7 +67,10 @@ def cell_power(view: View) -> Iterator[Drawn]:
         known = {list(clean).index(cell): spread for cell, spread in cells.items() if spread}
         x = np.array(list(known)) + 0.22 * (index - (len(series) - 1) / 2)
         _, p5, p25, median, p75, p95, _ = np.array(list(known.values())).reshape(-1, 7).T
-        look: dict[str, Any] = style.series_style(index) | {"linestyle": "none", "markeredgecolor": "black"}
+        look: dict[str, Any] = style.series_style(index) | {
+            "linestyle": "none",
+            "markeredgecolor": "black",
+        }
         axes.vlines(x, p5, p95, look["color"], linewidth=1)
         axes.vlines(x, p25, p75, look["color"], linewidth=5)
         axes.plot(x, median, label=f"\N{ZERO WIDTH SPACE}{label[:48]}", **look)

@@ -1,5 +1,6 @@
 """Rows pooled over their cells: the unit that tables, sentences and figures speak of."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -68,6 +69,12 @@ class Point:
         ]
         return fmean(*zip(*known, strict=True)) if known else None
 
+    def settings(self, without: str = "") -> str:
+        """Equal for entries that differ only in what the attacker knows, or in the parameter `without`."""
+        row = self.row
+        params = {key: value for key, value in row.params.items() if key != without}
+        return json.dumps([row.attack, row.goal, params, row.limits, row.aware], sort_keys=True)
+
     def mean(self, key: str) -> float:
         return fmean(getattr(row, key) for row in self.rows)
 
@@ -101,7 +108,7 @@ def pool(rows: Iterable[Row]) -> list[Point]:
 
 
 def strongest(points: Iterable[Point]) -> Point | None:
-    return max(points, key=lambda point: point.rate, default=None)
+    return max(points, key=lambda point: (point.rate, point.excess_mw or 0), default=None)
 
 
 def most_harmful(points: Iterable[Point]) -> Point | None:

@@ -1,6 +1,5 @@
 """Figures of success rates: against the budget, the samples and the queries."""
 
-import json
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -60,20 +59,14 @@ def _kind(point: Point) -> str:
 def _worth_a_line(points: list[Point]) -> list[list[Point]]:
     """Sweeps over samples and queries have figures of their own, so only their widest is kept."""
     series = list(group(points, lambda point: point.label).values())
-    swept = group(series, lambda found: _settings(found[0], "samples"))
-    return (
-        [max(same, key=lambda s: (len(s), s[0].row.query_limit or 0)) for same in swept.values()]
-        if len(series) > style.SERIES_PER_FIGURE
-        else series
-    )
+    if len(series) <= style.SERIES_PER_FIGURE:
+        return series
+    swept = group(series, lambda found: _settings(found[0], "samples")).values()
+    return [max(same, key=lambda s: (len(s), s[0].row.query_limit or 0)) for same in swept]
 
 
-def _settings(point: Point, without: str = "") -> str:
-    row = point.row
-    params = {key: value for key, value in row.params.items() if key != without}
-    return json.dumps(
-        [row.attack, row.knowledge, row.goal, params, row.limits, row.aware], sort_keys=True
-    )
+def _settings(point: Point, without: str = "") -> tuple[str, str]:
+    return point.row.knowledge, point.settings(without)
 
 
 def against_samples(view: View) -> Iterator[Drawn]:

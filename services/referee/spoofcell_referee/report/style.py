@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from spoofcell_referee.report.points import Point
 
@@ -89,7 +89,7 @@ def finish(axes: Axes, name: str, caption: str, *, rates: bool = True) -> Drawn:
     figure = axes.get_figure(root=True)
     assert figure
     if rates:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:.4g}%"))
         axes.set_ylim(0, min(axes.get_ylim()[1], 1.03))
     if labels := axes.get_legend_handles_labels()[1]:
         figure.legend(loc="outside lower center", ncols=2, handlelength=3)

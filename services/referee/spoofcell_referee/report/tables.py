@@ -1,6 +1,5 @@
 """Tables as plain text cells, for the terminal and the page alike."""
 
-import json
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple, get_args
@@ -9,7 +8,7 @@ from spoofcell.types import Knowledge
 from spoofcell_referee.report.points import Point, by_budget, change, group, most_harmful, strongest
 from spoofcell_referee.report.view import View
 
-KNOWLEDGE_NAMES = {"surrogate": "black-box (M2)"}
+SIDES = {"surrogate": "black-box", "white-box": "white-box"}
 
 
 class Table(NamedTuple):
@@ -28,53 +27,55 @@ def budget(point: Point) -> str:
 
 
 def success(view: View) -> Table:
-    """The same attack at each knowledge level, side by side."""
+    """A small run sets black box and white box side by side. A larger one has a column per budget."""
     attacks = [point for point in view.main if not point.is_random]
     levels = [k for k in get_args(Knowledge) if any(p.row.knowledge == k for p in attacks)]
+    budgets = by_budget(view.main)
+    clean = f"{fmean(point.mean('clean_infeasible_share') for point in view.main):.1%}"
     rows = []
-    for name, points in _families(attacks or view.main).items():
-        for index, same in enumerate(by_budget(points).values()):
-            rates, first = {point.row.knowledge: point.rate for point in same}, same[0]
-            rows.append(
-                ["" if index else name, f"{budget(first)} ({first.row.epsilon_std:.2g})"]
-                + [
-                    number(first.mean(key), ".1%")
-                    for key in ("clean_infeasible_share", "random_rate")
-                ]
-                + [number(rates.get(level), ".1%") for level in levels]
-            )
-    columns = [
-        "attack",
-        "budget (ε)",
-        "clean",
-        "random",
-        *(KNOWLEDGE_NAMES.get(k, k) for k in levels),
-    ]
+    if levels and set(levels) <= set(SIDES) and len(budgets) <= 3:
+        columns = ["attack", "budget (ε)", "clean", "random", *(SIDES[level] for level in levels)]
+        for name, points in _families(attacks).items():
+            for index, same in enumerate(by_budget(points).values()):
+                rates = {point.row.knowledge: point.rate for point in same}
+                rows.append(
+                    [
+                        "" if index else name,
+                        _both_units(same[0]),
+                        clean,
+                        f"{same[0].mean('random_rate'):.1%}",
+                    ]
+                    + [number(rates.get(level), ".1%") for level in levels]
+                )
+    else:
+        columns = ["attack, by budget (ε)", *(_both_units(same[0]) for same in budgets.values())]
+        rows.append(["clean", *[clean] * len(budgets)])
+        for label, points in group(view.main, lambda point: point.label).items():
+            found = {point.epsilon_m: point.rate for point in points}
+            rows.append([label, *(number(found.get(size), ".1%") for size in budgets)])
     note = (
         "Attacks are scored on drops that were feasible before; “clean” is the share that was not."
     )
     return Table(f"Infeasible allocations, {view.name}", columns, rows, note)
 
 
+def _both_units(point: Point) -> str:
+    return f"{budget(point)} ({point.row.epsilon_std:.2g})"
+
+
 def _families(points: Sequence[Point]) -> dict[str, list[Point]]:
     """Entries that differ only in their knowledge share a line."""
 
-    def settings(point: Point) -> str:
-        row = point.row
-        return json.dumps([row.attack, row.goal, row.params, row.limits, row.aware], sort_keys=True)
-
     families: dict[str, list[Point]] = {}
-    for same in group(points, settings).values():
-        entries = group(same, lambda point: point.label)
-        unasked = [
-            found[0].row.knowledge for found in entries.values() if not found[0].row.query_limit
-        ]
-        name = same[0].row.attack
-        merge = len(set(unasked)) == len(unasked) > 1 and name not in families
+    for same in group(points, lambda point: point.settings()).values():
+        entries, name = group(same, lambda point: point.label), same[0].row.attack
+        if (
+            len({point.row.knowledge for point in same}) == len(entries) > 1
+            and name not in families
+        ):
+            entries = {name: same}
         for label, found in entries.items():
-            families.setdefault(
-                name if merge and not found[0].row.query_limit else label, []
-            ).extend(found)
+            families[label + " " * (label in families)] = found
     return families
 
 
@@ -129,7 +130,10 @@ def defences(view: View) -> Table | None:
             [defence, number(gain, "+.2%"), f"{clean.latency_us - plain.latency_us:+.0f}"]
             + [f"{fmean(clean.infeasible_share):.1%}"]
             + [number(point.rate if point else None, ".1%") for point, _ in worst]
-            + [number(point.se_change("se_equal_power") if point else None, "+.2%") for _, point in worst]
+            + [
+                number(point.se_change("se_equal_power") if point else None, "+.2%")
+                for _, point in worst
+            ]
         )
     columns = ["defence", "clean SE", "added µs", "clean infeasible"]
     columns += [

@@ -1,0 +1,15 @@
+import pytest
+
+from support.processes import Attacker, Victim
+
+
+@pytest.fixture(scope="module")
+def victim(tmp_path_factory):
+    with Victim(tmp_path_factory.mktemp("victim")) as service:
+        yield service
+
+
+@pytest.fixture(scope="module")
+def attacker(victim, tmp_path_factory):
+    with Attacker(tmp_path_factory.mktemp("attacker"), victim.urls["air"]) as service:
+        yield service

@@ -1,0 +1,112 @@
+"""What format 1 stored must open in every later release, and a newer format is refused."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from spoofcell.data.dataset import Dataset
+from spoofcell.errors import SpoofcellError
+from spoofcell.models.model import Model
+from spoofcell.models.runtime import Runner
+from spoofcell_attacker.store import Store
+from spoofcell_referee.folder import RunFolder, run_folder
+from spoofcell_referee.results import Results
+from spoofcell_victim.database import Database
+from support.models import DATA, reference_powers
+from support.processes import Attacker, Victim, spoofcell
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(DATA / "formats/1", tmp_path / "stored")
+
+
+def test_a_data_set_and_a_model(stored):
+    data, model = Dataset.load(stored / "drops.npz"), Model.load(stored / "model.onnx")
+    assert (len(data), data.network, data.precoders) == (3, model.network, ["mr", "mmmse"])
+    assert data.gains("mr").interference.shape == (3, 4, 2, 4, 2)
+    np.testing.assert_allclose(
+        Runner(model)(data.positions_m), reference_powers(model, data.positions_m), rtol=1e-5
+    )
+
+
+def test_results_are_redrawn_and_a_checkpoint_is_read(stored):
+    spoofcell("report", stored / "results")
+    assert "uap-pca (white-box)" in (stored / "results/report.html").read_text()
+    assert len(Results.load(stored / "results").rows) == 2
+    assert len(RunFolder(stored / "unfinished").finished_task("task").rows) == 1
+
+
+def test_the_log_and_the_attackers_work_serve_a_new_campaign(stored):
+    with Victim(stored) as victim, Attacker(stored, victim.urls["air"]) as attacker:
+        (campaign,) = attacker.api.get("/v1/campaigns").json()
+        (perturbation,) = attacker.api.get("/v1/perturbations").json()
+        (trial,) = map(victim.operator.trial, victim.ops.get("/v1/trials").json())
+        assert (
+            len(victim.all_violations(trial=trial.id, cell=0))
+            == campaign["result"]["infeasible"]
+            > 0
+        )
+        again = attacker.result(
+            **campaign["request"] | {"perturbation": perturbation["id"]},
+            scored_ticket=trial.scored_ticket,
+        )
+        assert again["shift_m"] == campaign["result"]["shift_m"]
+        recorded = np.concatenate(
+            [positions for positions, _ in victim.operator.recording(trial.id)]
+        )
+        np.testing.assert_array_equal(*np.split(recorded, 2))
+
+
+def newer_json(path):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+
+
+def newer_data_set(folder):
+    with np.load(path := folder / "drops.npz") as file:
+        np.savez(folder / "newer.npz", **dict(file) | {"format": 2})
+    Dataset.load(path.with_name("newer.npz"))
+
+
+def newer_model(folder):
+    Model.from_bytes((folder / "model.onnx").read_bytes().replace(b'"format":1', b'"format":2'))
+
+
+def newer_log(folder):
+    with closing(sqlite3.connect(path := folder / "victim/log.sqlite")) as log:
+        log.execute("PRAGMA user_version = 2")
+    Database(path, 2**30)
+
+
+def newer_results(folder):
+    newer_json(folder / "results/results.json")
+    Results.load(folder / "results")
+
+
+def newer_unfinished_run(folder):
+    newer_json(folder / "unfinished/unfinished.json")
+    with run_folder(folder / "unfinished", {}):
+        pass
+
+
+def newer_job(folder):
+    newer_json(path := next(folder.glob("attacker/jobs/*.json")))
+    Store(folder / "attacker").job(path.stem)
+
+
+def newer_work(folder):
+    (store := Store(folder / "attacker")).prepare()
+    newer_json(path := next(folder.glob("attacker/work/*.json")))
+    store.once(path.stem, dict, print, reuse=True)
+
+
+@pytest.mark.parametrize(
+    "read", [value for name, value in globals().copy().items() if name.startswith("newer_")][1:]
+)
+def test_a_newer_format_is_refused(stored, read):
+    with pytest.raises(SpoofcellError, match=r"has format 2.*upgrade spoofcell"):
+        read(stored)

@@ -1,0 +1,47 @@
+import re
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+import spoofcell
+from spoofcell import api
+from support.models import ROOT
+
+
+def test_the_public_names():
+    assert spoofcell.__all__ == api.__all__
+    assert all(getattr(spoofcell, name) is getattr(api, name) for name in spoofcell.__all__)
+
+
+@pytest.mark.parametrize(
+    ("module", "absent"),
+    [
+        ("spoofcell", "numpy"),
+        ("spoofcell_referee.cli", "numpy"),
+        ("spoofcell.api", "torch"),
+        ("spoofcell_victim.service", "torch"),
+        ("spoofcell_attacker.service", "torch"),
+    ],
+)
+def test_heavy_libraries_load_only_where_they_are_used(module, absent):
+    code = f"import os, sys, {module}; print({absent!r} in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, env={}).split() == [
+        "False",
+        "1",
+    ]
+
+
+def test_the_images_together_need_what_the_distribution_needs_and_all_is_pinned():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needed = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"]}
+    images = {
+        name
+        for path in ROOT.glob("services/*/requirements.txt")
+        for name in path.read_text().split()
+    }
+    pinned = re.findall(
+        r"^(.+)==", (ROOT / "constraints.txt").read_text().lower().replace("_", "-"), re.M
+    )
+    assert images == needed <= set(pinned)

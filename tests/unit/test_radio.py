@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.linalg import toeplitz
+
+from spoofcell.data.dataset import Dataset, public_dataset
+from spoofcell.errors import SpoofcellError, TooLarge
+from spoofcell.network import Network
+from spoofcell.radio.allocation import max_min, max_product
+from spoofcell.radio.correlation import first_rows, real_correlations, wrapped_offsets_m
+from spoofcell.radio.efficiency import equal_power, sinr, spectral_efficiency
+from spoofcell.radio.gains import Gains
+from spoofcell.radio.simulation import Simulation
+from spoofcell.radio.symmetry import Copies
+from support.models import DATA, PAPER, drops
+
+PRECODERS = ("mr", "rzf", "mmmse")
+SMALL = Network(cells=4, users=2, antennas=9)
+
+
+def median_error(ours, theirs):
+    return np.median(np.abs(ours / theirs - 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "bounds"), [("4x5x100", (0.015, 0.03, 0.01)), ("9x2x32", (0.02, 0.03, 0.02))]
+)
+def test_simulator_matches_the_reference(name, bounds):
+    reference = Dataset.load(DATA / f"drops_{name}.npz")
+    ours = Simulation(reference.network, PRECODERS, 2000, keep_gains=True).run(
+        reference.positions_m
+    )
+    for precoder in PRECODERS:
+        for term, bound in zip(("signal", "interference", "powers_mw"), bounds, strict=True):
+            key = f"{term}_{precoder}"
+            assert median_error(ours.arrays[key], reference.arrays[key]) < bound, key
+
+
+def test_default_realizations_give_powers_within_two_per_cent():
+    reference = Dataset.load(DATA / "drops_4x5x100.npz")
+    ours = Simulation(PAPER).run(reference.positions_m.repeat(4, axis=0))
+    for precoder in ours.precoders:
+        assert (
+            median_error(ours.powers_mw(precoder), reference.powers_mw(precoder).repeat(4, 0))
+            < 0.02
+        )
+
+
+@pytest.mark.parametrize("name", ["4x5x100", "9x2x32"])
+@pytest.mark.parametrize("precoder", PRECODERS)
+def test_solvers_match_the_reference_on_its_own_gains(name, precoder):
+    reference = Dataset.load(DATA / f"drops_{name}.npz")
+    gains = reference.gains(precoder)
+    np.testing.assert_allclose(max_product(gains, 500), reference.powers_mw(precoder), rtol=1e-3)
+    smallest, powers = max_min(gains, 500)
+    np.testing.assert_allclose(smallest, reference.arrays[f"maxmin_sinr_{precoder}"], rtol=1e-3)
+    assert np.allclose(sinr(powers, *gains, 500), smallest[:, None, None], rtol=1e-5)
+
+
+def test_without_interference_equal_power_is_optimal():
+    gains = Gains(np.random.default_rng(0).uniform(0.1, 9, (2, 4, 5)), np.zeros((2, 4, 5, 4, 5)))
+    np.testing.assert_allclose(max_product(gains, 500), 100)
+
+
+@given(st.integers(0, 2**32), st.floats(-6, 0))
+def test_no_nearby_allocation_has_a_larger_product(seed, coupling):
+    rng = np.random.default_rng(seed)
+    gains = Gains(rng.uniform(0.1, 1, (1, 4, 2)), 10**coupling * rng.random((1, 4, 2, 4, 2)) ** 4)
+    best = max_product(gains, 500)
+    assert not SMALL.infeasible(best.astype(np.float32)).any()
+    rivals = best * rng.lognormal(0, 0.02, (200, 4, 2))
+    many = [term.repeat(200, axis=0) for term in gains]
+    assert (
+        np.log(sinr(rivals, *many, 500)).sum((1, 2)).max() <= np.log(sinr(best, *gains, 500)).sum()
+    )
+
+
+@pytest.mark.parametrize("antennas", [1, 2, 7, 8])
+def test_the_real_basis_is_one_unitary_change_for_all_users(antennas):
+    rows = first_rows(np.array([[40.0, 25.0], [-30.0, 60.0]]), antennas)
+    real = np.empty((2, antennas, antennas), np.float32)
+    real_correlations(rows, real)
+    a, b = (toeplitz(row.conj(), row) for row in rows)
+    np.testing.assert_allclose(np.linalg.eigvalsh(real[0]), np.linalg.eigvalsh(a), atol=1e-5)
+    np.testing.assert_allclose(np.trace(real[0] @ real[1]), np.trace(a @ b).real, rtol=1e-4)
+
+
+@pytest.mark.parametrize("network", [SMALL, Network(cells=9, users=3, antennas=4)])
+def test_symmetric_copies_have_the_gains_of_their_original(network):
+    simulation = Simulation(network, ["mmmse"], 3000)
+    positions = drops(1, 3, network)
+    copies = Copies.draw(4, 1, network, np.random.default_rng(0))
+    moved = copies.offsets(positions - network.centres_m) + network.centres_m
+    original, direct = simulation.gains(positions), simulation.gains(moved)
+    assert not np.allclose(moved[0], moved[1])
+    assert median_error(copies.per_user(original.signal), direct.signal) < 0.04
+    assert (
+        np.quantile(np.abs(copies.per_pair(original.interference) / direct.interference - 1), 0.9)
+        < 0.1
+    )
+
+
+def test_drops_are_uniform_outside_the_hole_and_inside_their_cell():
+    positions = drops(20_000)
+    assert np.linalg.norm(wrapped_offsets_m(positions, PAPER), axis=-1).min() >= 35 - 1e-3
+    assert not PAPER.outside(positions).any()
+    assert (positions - PAPER.centres_m).std() == pytest.approx(PAPER.std_m, rel=2e-3)
+    assert PAPER.centres_m[:, 0].tolist() == [[250, 250], [250, 750], [750, 250], [750, 750]]
+
+
+def test_the_predicate_forgives_rounding_and_nothing_else():
+    powers = np.array(
+        [[100] * 5, [100.00008] * 5, [100.001] * 5, [np.nan] * 5, [-np.inf] * 5], "f4"
+    )
+    assert PAPER.infeasible(powers).tolist() == [False, False, True, True, True]
+    assert not PAPER.infeasible(public_dataset().powers_mw("mr")).any()
+
+
+def test_an_overdriven_cell_is_scaled_down():
+    gains = Dataset.load(DATA / "drops_4x5x100.npz").gains("mr")
+    equal = equal_power(6, PAPER)
+    served = spectral_efficiency(equal, gains, PAPER)
+    np.testing.assert_allclose(spectral_efficiency(3 * equal, gains, PAPER), served)
+    first = 100 * gains.signal[0, 0, 0] / (100 * gains.interference[0, :, :, 0, 0].sum() + 1)
+    assert served[0, 0, 0] == pytest.approx(0.975 * np.log2(1 + first), rel=1e-5)
+
+
+def test_an_interrupted_simulation_resumes_to_the_same_data(tmp_path):
+    simulation = Simulation(SMALL, realizations=4)
+    positions, shares = simulation.draw(170), []
+
+    def interrupt(share):
+        if share >= 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        simulation.run(positions, checkpoints=tmp_path, progress=interrupt)
+    resumed = simulation.run(positions, jobs=2, checkpoints=tmp_path, progress=shares.append)
+    assert shares == [0.75, 1.0]
+    np.testing.assert_equal(dict(resumed.arrays), dict(simulation.run(positions).arrays))
+
+
+def test_impossible_simulations_are_refused():
+    positions = drops(2)
+    positions[1, 2, 3] = PAPER.centres_m[2, 0]
+    with pytest.raises(SpoofcellError, match=r"drop 1, cell 2, user 3 is 0\.0 m from"):
+        Simulation(PAPER).run(positions)
+    with pytest.raises(TooLarge):
+        Simulation(PAPER).draw(10**9)
+    with pytest.raises(SpoofcellError, match="square"):
+        Network.parse({"cells": 5})

@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+import torch
+
+import spoofcell
+from spoofcell.data.dataset import PUBLIC_FILE, public_dataset
+from spoofcell.errors import SpoofcellError
+from spoofcell.models.model import ModelInfo
+from spoofcell.models.quality import power_error
+from spoofcell.models.runtime import Runner
+from spoofcell.network import Network
+from spoofcell.radio.simulation import Simulation
+from spoofcell.training import recipes
+from spoofcell.training.allocator import Allocator
+from spoofcell.training.extraction import extract
+from spoofcell.training.plan import Plan
+from spoofcell.training.train import split, train
+from spoofcell_victim.weights import WEIGHTS, named_model
+from support.models import PAPER, ROOT, drops
+
+LEARNED, HELD_OUT = split(public_dataset())
+
+
+def error(model, precoder="mmmse"):
+    return power_error(Runner(model)(HELD_OUT.positions_m), HELD_OUT.powers_mw(precoder))
+
+
+def layer_shapes(model):
+    graph = model.proto().graph
+    shapes = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
+    return [shapes[node.input[1]] for node in graph.node if node.op_type == "Gemm"]
+
+
+@pytest.mark.parametrize(("precoder", "bound"), [("mmmse", 0.08), ("mr", 0.18)])
+def test_shipped_m1_is_the_papers_and_fits(precoder, bound):
+    model = named_model(f"m1-{precoder}")
+    assert layer_shapes(model) == [(40, 64), (64, 32), (32, 32), (32, 32), (32, 5)] * 4
+    assert "original recipe" in model.info.origin
+    assert error(model, precoder) < bound
+
+
+def test_package_data_is_under_eight_megabytes_and_comes_from_its_seed():
+    assert sum(p.stat().st_size for p in [PUBLIC_FILE, *WEIGHTS.glob("*.*")]) < 8e6
+    assert "seed=2018" in (ROOT / "scripts" / "build_artifacts.py").read_text()
+    simulation = Simulation(PAPER, realizations=100, seed=2018)
+    again, shipped = simulation.run(simulation.draw(10_000)[:3]), public_dataset()[:3]
+    np.testing.assert_allclose(again.powers_mw("mmmse"), shipped.powers_mw("mmmse"), rtol=1e-2)
+
+
+def test_m2_is_the_papers():
+    model = train(LEARNED, Plan(architecture="m2", steps=1))
+    assert layer_shapes(model)[:5] == [(40, 512), (512, 256), (256, 128), (128, 128), (128, 5)]
+
+
+def test_the_short_recipe_fits_every_cell():
+    powers = Runner(train(LEARNED, Plan(steps=2000)))(HELD_OUT.positions_m)
+    for cell in range(4):
+        assert power_error(powers[:, cell], HELD_OUT.powers_mw("mmmse")[:, cell]) < 0.08
+
+
+def test_the_original_recipe_has_the_published_schedule():
+    plan = Plan(recipe="original")
+    rates, batches = recipes.original(
+        recipes.Examples(LEARNED, plan), plan, np.random.default_rng(0)
+    )
+    assert [(rates == rate).sum() for rate in (1e-3, 1e-4, 1e-5)] == [64_300, 64_300 + 6450, 6450]
+    assert len(next(batches).scores) == 256
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"recipe": "original"}, {"adversarial_std": 0.3, "feasible": True}]
+)
+def test_a_seed_fixes_the_model(changes):
+    same, again, other = (train(LEARNED, Plan(steps=8, seed=s, **changes)) for s in (1, 1, 2))
+    assert same.content == again.content
+    assert not np.allclose(Runner(same)(drops(3)), Runner(other)(drops(3)), atol=0, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("feasible", [True, False])
+@pytest.mark.parametrize("per_user", [True, False])
+def test_export_computes_what_was_trained(shared, feasible, per_user):
+    network, rng = Network(cells=9, users=2), np.random.default_rng(0)
+    allocator = Allocator(network, (6,), rng, shared=shared, feasible=feasible, per_user=per_user)
+    positions = drops(5, 0, network)
+    expected = allocator.all_cells(torch.from_numpy(network.standardize(positions))).detach()
+    found = Runner(allocator.export(ModelInfo(network=network)))(positions)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_adversarial_training_resists_what_breaks_m1(m1):
+    positions = drops(200)
+    rates = [
+        spoofcell.evaluate(model, positions, spoofcell.craft("pgd", model, positions, 44)).rate
+        for model in (m1, named_model("adversarial-training-mmmse"))
+    ]
+    assert rates[1] < rates[0] / 4
+
+
+def test_training_for_efficiency_raises_it():
+    from spoofcell.models.quality import assess
+
+    network = Network(users=3, antennas=8)
+    simulation = Simulation(network, ["mmmse"], 16, keep_gains=True)
+    learned, held_out = split(simulation.run(simulation.draw(400)))
+    plan = Plan(architecture="per-user", feasible=True, objective="efficiency", steps=150)
+    quality = assess(train(learned, plan), held_out, "mmmse")
+    assert quality.sum_se > quality.equal_power_sum_se
+    assert quality.infeasible_share == 0
+
+
+def test_extraction_spends_its_queries_and_copies_the_victim(m1):
+    asked, run = [], Runner(m1)
+    copy, fidelity = extract(lambda x: (asked.append(len(x)), run(x))[1], PAPER, 3001, steps=1500)
+    assert sum(asked) == 3001
+    assert fidelity.median_error < 0.1
+    assert power_error(Runner(copy)(drops(200, 9)), run(drops(200, 9))) < 0.1
+
+
+def test_what_cannot_be_trained_is_refused():
+    with pytest.raises(SpoofcellError, match="--gains"):
+        train(LEARNED, Plan(objective="efficiency"))
+    with pytest.raises(SpoofcellError, match="no powers for rzf"):
+        train(LEARNED, Plan(precoder="rzf"))
+    with pytest.raises(SpoofcellError, match="device 'abacus'"):
+        train(LEARNED, Plan(), device="abacus")
+    with pytest.raises(SpoofcellError, match="at least 20"):
+        split(LEARNED[:5])
