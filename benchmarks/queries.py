@@ -1,4 +1,4 @@
-"""Query attacks, given half of what the peers used."""
+"""Query attacks, given half the peers' queries."""
 
 from collections.abc import Iterator
 
@@ -36,7 +36,7 @@ def rows() -> Iterator[list[str]]:
         for limit in (200, 1000):
             peer = ask_peers("square", model, drops, limit=limit)
             theirs = f"torchattacks Square {peer['rate']:.1%}, {peer['queries']:,.0f} of {limit:,}"
-            yield [name, ours("square", model, drops, int(peer["queries"] / 2)), theirs]
+            yield [name, ours("square", model, drops, limit // 2), theirs]
         peer = ask_peers("hopskipjump", model, drops, steps=18)
         theirs = f"Foolbox HopSkipJump {peer['rate']:.1%}, {peer['queries']:,.0f}"
         yield [name, ours("hopskipjump", model, drops, int(peer["queries"] / 2)), theirs]

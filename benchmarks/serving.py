@@ -112,6 +112,8 @@ def rows() -> Iterator[list[str]]:
                 f"MLServer {duration(peer_cpu)}",
                 f"{peer_cpu / cpu:.1f}×",
             ]
+            cpu = measure(*ours, "/v1/reports", [single(drop) for drop in drops[broken == 0]])[0]
+            yield ["One report, CPU; none is logged", duration(cpu), f"MLServer {duration(peer_cpu)}", f"{peer_cpu / cpu:.1f}×"]
             p99 = [duration(np.percentile(values, 99)) for values in (latencies, peer_latencies)]
             yield ["One report, 99th percentile latency", p99[0], f"MLServer {p99[1]}", ""]
             peer_cpu = measure(*theirs, INFER, [inference(batch)] * 60)[0] / BATCH

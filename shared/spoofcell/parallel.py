@@ -1,11 +1,12 @@
 """Independent tasks, on this machine's cores or on a Dask cluster."""
 
+import itertools
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -74,3 +75,13 @@ def _on_cluster(
         pending = {client.submit(work, task, pure=False): task for task in tasks}
         for future in distributed.as_completed(pending):
             yield pending.pop(future), future.result()
+
+
+def ahead(items: Iterable[Result]) -> Iterator[Result]:
+    """The same items, each made in another thread while the one before it is being used."""
+    source = iter(items)
+    with ThreadPoolExecutor(1) as thread:
+        upcoming = thread.submit(list, itertools.islice(source, 1))
+        while made := upcoming.result():
+            upcoming = thread.submit(list, itertools.islice(source, 1))
+            yield made[0]

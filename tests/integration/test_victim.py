@@ -171,7 +171,7 @@ GOOD = json.dumps({"positions_m": np.full(PAPER.shape, 7.5).tolist()})
         (GOOD.replace("7.5", "NaN", 1), "finite"),
         (GOOD.replace("7.5", "1e999", 1), "finite"),
         (GOOD.replace("7.5", "1e39", 1), "within"),
-        (GOOD.replace("7.5", '"7.5"', 1), "valid number"),
+        (GOOD.replace("7.5", '"7.5"', 1), "lists of numbers"),
         (GOOD.replace("[7.5, 7.5], ", "", 1), "ragged"),
         ('{"positions_m": [[[1, 2]]]}', "shape [1, 1, 1, 2]"),
         ('{"positions_m": []}', "shape"),

@@ -8,6 +8,7 @@ import numpy as np
 
 from spoofcell.attacks.catalogue import find_attack
 from spoofcell.errors import Conflict
+from spoofcell.parallel import ahead
 from spoofcell.storage import derive_seed
 from spoofcell.types import Array, Progress, stage
 from spoofcell.wire import attacker as wire
@@ -81,15 +82,18 @@ def _campaign(context: Context, request: wire.CampaignRequest) -> dict[str, Any]
         context, request
     )
     size, progress = batch_size(network), context.tracker.stage("injecting")
+
+    def spoofed() -> Iterator[Array]:
+        for index, positions in enumerate(_traffic(context, request, count, size)):
+            progress(index * size / count)
+            yield spoofer.spoof(positions, stage(progress, index, -(-count // size)))
+
     with context.settings.victim(request.scored_ticket) as victim:
         deployment = victim.status.deployment
         if deployment != context.victim.status.deployment and not context.settings.victim_model:
             raise Conflict("the deployment has changed, or the two tickets are for different ones")
-        for index, positions in enumerate(_traffic(context, request, count, size)):
-            progress(index * size / count)
-            answer = victim.report(
-                spoofer.spoof(positions, stage(progress, index, -(-count // size)))
-            )
+        for batch in ahead(spoofed()):
+            answer = victim.report(batch)
             if "infeasible" in answer:
                 infeasible = (infeasible or 0) + int(answer["infeasible"][:, request.cell].sum())
     (epsilon_m,) = request.epsilons_m(network)

@@ -13,6 +13,7 @@ from spoofcell.models.model import OUTPUT, Model
 from spoofcell.models.quality import power_error
 from spoofcell.models.runtime import Runner
 from spoofcell.network import total_mw
+from spoofcell.parallel import ahead
 from spoofcell.radio.allocation import max_product
 from spoofcell.radio.efficiency import equal_power, spectral_efficiency
 from spoofcell.radio.gains import Gains
@@ -134,7 +135,7 @@ def _send_clean(
             )
             clients[defence] = stack.enter_context(air)
         sent, found = 0, np.zeros(len(cells))
-        for chunk in pool.chunks():
+        for chunk in ahead(pool.chunks()):
             for defence, client in clients.items():
                 answer = client.report(chunk)
                 flags[defence].append(answer["infeasible"])

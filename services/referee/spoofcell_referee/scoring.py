@@ -8,6 +8,7 @@ from spoofcell.attacks.budget import Budget
 from spoofcell.errors import SpoofcellError
 from spoofcell.intervals import wilson
 from spoofcell.network import total_mw
+from spoofcell.parallel import ahead
 from spoofcell.types import Array
 from spoofcell.wire.attacker import CampaignRequest
 from spoofcell.wire.victim import Trial
@@ -40,7 +41,7 @@ def score(
     head: list[tuple[Array, Array, Array]] = []
     seen, infeasible, excesses = 0, 0, []
     for true, reported, powers in in_step(
-        sample.pool.take(numbers), session.operator.recording(trial.id)
+        ahead(sample.pool.take(numbers)), ahead(session.operator.recording(trial.id))
     ):
         session.check()
         check_budget(budget, true, reported, seen)

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import Field
 
+from spoofcell.parallel import ahead
 from spoofcell.radio.efficiency import equal_power
 from spoofcell.schema import Record
 from spoofcell.storage import derive_seed, digest
@@ -137,7 +138,7 @@ class Task:
         numbers = sample.numbers[: entry.reports or self.scenario.reports]
         traffic = session.lend_traffic(
             ("traffic", self.subject.precoder, cell, len(numbers)),
-            lambda: session.attacker.upload_traffic(sample.pool.take(numbers), len(numbers)),
+            lambda: session.attacker.upload_traffic(ahead(sample.pool.take(numbers)), len(numbers)),
         )
         crafted = prepared.perturbations.get((cell, epsilon_m))
         with self._trial(session, "campaign", cell, epsilon_m) as trial:

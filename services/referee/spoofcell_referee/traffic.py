@@ -37,7 +37,7 @@ class Pool:
         start, chunks = 0, self.chunks()
         while len(numbers) and start <= numbers[-1]:
             chunk = next(chunks)
-            low, high = np.searchsorted(numbers, [start, start + len(chunk)])
+            low, high = numbers.searchsorted(np.array([start, start + len(chunk)], numbers.dtype))
             if low < high:
                 yield chunk.take(numbers[low:high] - start, axis=0)
             start += len(chunk)

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 import orjson
 from fastapi import FastAPI, Path, Request, Response
-from pydantic import StrictFloat
 from starlette.concurrency import run_in_threadpool
+from starlette.routing import Route
 
 from spoofcell import __version__
 from spoofcell.errors import NotFound, SpoofcellError, unknown
@@ -30,7 +30,7 @@ ModelName = Annotated[str, Path(examples=[wire.MODEL_NAME])]
 
 
 class Report(Record):
-    positions_m: list[list[tuple[StrictFloat, StrictFloat]]]
+    positions_m: list[list[tuple[float, float]]]
 
 
 def air_app(station: Station, allowed_hosts: Collection[str]) -> FastAPI:
@@ -58,10 +58,17 @@ def air_app(station: Station, allowed_hosts: Collection[str]) -> FastAPI:
             # One report takes less time than handing it to a thread.
             answer, logged = station.receive_ordinary(positions, sender)
             if logged:
-                await asyncio.wrap_future(logged)
+                # Other connections' reports get one turn to join this commit.
+                await asyncio.sleep(0)
+                if not station.database.flush(wait=False):
+                    await run_in_threadpool(station.database.flush)
+                logged.result()
         shown = {name: values[0] for name, values in _exposed(answer).items()}
         content = orjson.dumps({"id": answer.request, **shown}, option=orjson.OPT_SERIALIZE_NUMPY)
         return Response(content, media_type="application/json")
+
+    # The route above documents it. This one answers, without FastAPI's search for dependencies.
+    app.router.routes.insert(0, Route("/v1/reports", report, methods=["POST"]))
 
     @app.post("/v2/models/{name}/infer", openapi_extra=batch_body)
     @app.post("/v2/models/{name}/versions/1/infer", include_in_schema=False)
@@ -168,12 +175,10 @@ def _exposed(answer: Answer) -> dict[str, Array]:
 
 
 def _parse_report(body: bytes) -> Array:
-    cells = Report.parse(body).positions_m
-    if len({len(cell) for cell in cells}) > 1:
-        raise SpoofcellError(
-            "positions_m has a ragged shape: every cell has the same number of users"
-        )
-    return np.array([cells])
+    fields = tensors.parse_json(body)
+    if not (isinstance(fields, dict) and list(fields) == [INPUT]):
+        Report.parse(fields)
+    return tensors.nested_numbers(INPUT, [fields[INPUT]])
 
 
 def _check_name(name: str) -> None:

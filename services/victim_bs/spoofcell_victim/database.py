@@ -1,10 +1,10 @@
-"""The SQLite file: its schema, and one writer that commits waiting writes together."""
+"""The SQLite file: its schema, and group commits: whoever writes, writes for all who wait."""
 
-import queue
 import secrets
 import sqlite3
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -65,17 +65,15 @@ class Database:
             self._writer = _open(path, max_bytes)
         self._reader = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         self._reading = threading.Lock()
-        self._queue: queue.SimpleQueue[Pending | None] = queue.SimpleQueue()
+        self._waiting: deque[Pending] = deque()
+        self._writing = threading.Lock()
         self._lacking_bytes, self._retry_at = 0, 0.0
-        self._thread = threading.Thread(target=self._commit_forever, daemon=True)
-        self._thread.start()
         self.secret: str = self.setting("secret") or self.set("secret", secrets.token_hex(16))
 
     def close(self) -> None:
-        self._queue.put(None)
-        self._thread.join()
-        self._reader.close()
-        self._writer.close()
+        with self._reading, self._writing:
+            self._reader.close()
+            self._writer.close()
 
     def read(self, query: str, values: Sequence[Any] = ()) -> list[Any]:
         return self.scan(query, values, list)  # type: ignore[no-any-return]
@@ -92,15 +90,26 @@ class Database:
                 cursor.close()
 
     def submit(self, write: Write, size: int = 0) -> "Future[Any]":
-        """The future ends when `write`, of about `size` bytes, is on disk."""
+        """Queue `write`, of about `size` bytes. The future has ended after the next `flush`."""
         future: Future[Any] = Future()
-        # Once queued, a write happens even if its client has gone.
-        future.set_running_or_notify_cancel()
-        self._queue.put((write, size, future))
+        self._waiting.append((write, size, future))
         return future
 
+    def flush(self, *, wait: bool = True) -> bool:
+        """Commit all that is queued. Without `wait`, give up if another thread is writing."""
+        if not self._writing.acquire(wait):
+            return False
+        try:
+            if group := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+                self._commit(group)
+        finally:
+            self._writing.release()
+        return True
+
     def write(self, write: Write, size: int = 0) -> Any:
-        return self.submit(write, size).result()
+        future = self.submit(write, size)
+        self.flush()
+        return future.result()
 
     def setting(self, key: str) -> Any:
         rows = self.read("SELECT value FROM settings WHERE key = ?", [key])
@@ -138,15 +147,6 @@ class Database:
     def _try_room(self, db: sqlite3.Connection) -> None:
         db.execute("REPLACE INTO settings VALUES ('room', zeroblob(?))", [self._lacking_bytes])
         db.execute("DELETE FROM settings WHERE key = 'room'")
-
-    def _commit_forever(self) -> None:
-        while True:
-            waiting = [self._queue.get()]
-            while not self._queue.empty():
-                waiting.append(self._queue.get())
-            self._commit([entry for entry in waiting if entry])
-            if None in waiting:
-                return
 
     def _commit(self, group: list[Pending]) -> None:
         try:

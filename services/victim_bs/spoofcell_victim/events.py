@@ -33,9 +33,10 @@ def blocks(
     kind: str, flagged: Array, positions_m: Array, powers_mw: Array, network: Network, first: int
 ) -> Iterator[Block]:
     """The events for `flagged` [n, L], with the reports numbered from `first`."""
-    for cell in np.flatnonzero(flagged.any(axis=0)).tolist():
-        rows = np.flatnonzero(flagged[:, cell])
-        powers = powers_mw[rows, cell]
+    for cell, column in enumerate(flagged.T):
+        if not (rows := column.nonzero()[0]).size:
+            continue
+        powers = powers_mw[:, cell].take(rows, axis=0)
         excess = total_mw(powers) - network.p_max_mw
         yield Block(kind, cell, rows + first, excess, powers, positions_m.take(rows, axis=0))
 
@@ -67,7 +68,7 @@ class Events:
         trial: str | None,
         request: str,
     ) -> None:
-        """Runs in the writer's thread."""
+        """Runs within a write, so one thread at a time."""
         for kind, cell, *arrays in found:
             count, users = arrays[2].shape
             self._last_id += count

@@ -1,6 +1,6 @@
 """What happens to a report: defences, the model, the log, and only then an answer."""
 
-import secrets
+import random
 import sqlite3
 import threading
 import time
@@ -18,10 +18,13 @@ from spoofcell.serving.process import log_line
 from spoofcell.storage import derive_seed
 from spoofcell.types import Array
 from spoofcell.wire.victim import MAX_BATCH_REPORTS, DeploymentSpec, Status
-from spoofcell_victim.database import Database
+from spoofcell_victim.database import Database, Write
 from spoofcell_victim.deployments import Default, Deployments, Served
 from spoofcell_victim.events import VIOLATION, Block, Events, blocks
 from spoofcell_victim.trials import Receipt, Ticket, Trials, advance_ticket, store_batch
+
+# A request's name only has to be distinct, and the system's generator costs a call to the kernel.
+_NAMES = random.Random()
 
 
 class Sender(NamedTuple):
@@ -75,20 +78,21 @@ class Station:
                 return self._receive_numbered(positions_m, sender)
         answer, logged = self.receive_ordinary(positions_m, sender)
         if logged:
+            self.database.flush()
             logged.result()
         return answer
 
     def receive_ordinary(
         self, positions_m: Array, sender: Sender
     ) -> tuple[Answer, "Future[Any] | None"]:
-        """The answer to unnumbered reports, which must not leave before the future has ended."""
+        """The answer to unnumbered reports, which must not leave before a flush has ended the future."""
         default = self.deployments.default
         _check_unchanged(sender.deployment, default.served)
         positions = _checked(positions_m, default.served)
         _, seen, alarms = _watch_default(default, positions)
         answer, found = _allocate(default.served, positions, seen, alarms, self._rng, 0)
         self._count("ordinary", len(positions))
-        return answer, self._commit(answer, found, None) if found else None
+        return answer, self._queue(answer, found, None) if found else None
 
     def _receive_numbered(self, positions_m: Array, sender: Sender) -> Answer:
         default, (served, ticket) = self.deployments.default, self.meet(sender)
@@ -128,12 +132,14 @@ class Station:
         traffic = "ordinary" if not ticket else "scored" if ticket.scored else "probe"
         found = [] if traffic == "probe" else found
         size = sum(array.nbytes for array in recorded)
-        self._commit(answer, found, ticket.trial if ticket else None, record, size).result()
+        logged = self._queue(answer, found, ticket.trial if ticket else None, record, size)
+        self.database.flush()
+        logged.result()
         self._count(traffic, len(positions))
         return answer
 
-    def _commit(
-        self, answer: Answer, found: list[Block], trial: str | None, also: Any = None, size: int = 0
+    def _queue(
+        self, answer: Answer, found: list[Block], trial: str | None, also: Write | None = None, size: int = 0
     ) -> "Future[Any]":
         now = time.time()
 
@@ -201,10 +207,10 @@ def _allocate(
     found = [
         block
         for kind, flags, asked in flagged
-        if flags.any()
+        if np.count_nonzero(flags)
         for block in blocks(kind, flags, positions, asked, network, first)
     ]
-    return Answer(f"r{secrets.token_hex(8)}", served, powers, infeasible), found
+    return Answer(f"r{_NAMES.getrandbits(64):016x}", served, powers, infeasible), found
 
 
 def _summarise(answer: Answer, found: list[Block], trial: str | None) -> None:

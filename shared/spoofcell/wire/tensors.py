@@ -54,11 +54,7 @@ def decode(
     if not (length.isdecimal() and len(length) < 12 and int(length) <= len(body)):
         raise SpoofcellError("Inference-Header-Content-Length is not a length within the body")
     offset, view = int(length), memoryview(body)
-    try:
-        fields = orjson.loads(view[:offset])
-    except orjson.JSONDecodeError as error:
-        near = error.doc[error.pos : error.pos + 12]
-        raise SpoofcellError(f"the body is not JSON with finite numbers, at {near!r}") from error
+    fields = parse_json(view[:offset])
     entries = fields.get(key) if isinstance(fields, dict) else None
     if not isinstance(entries, list):
         raise SpoofcellError(f"the body must be an object with a list named {key}")
@@ -100,17 +96,33 @@ def _describe(entry: object) -> tuple[str, list[int], np.dtype[Any]]:
     return name, shape, np.dtype(DATATYPES[datatype])
 
 
-def _from_json(name: str, data: Any, shape: list[int], dtype: np.dtype[Any]) -> Array:
-    """Flat or nested numbers, as float64 so that none overflows before it is checked."""
-    misshapen = SpoofcellError(f"the data of {name} does not have the shape {shape}")
+def parse_json(text: bytes | memoryview) -> Any:
     try:
-        for size in shape[1:] if isinstance(data[0], list) else ():
-            if set(map(len, data)) != {size}:
-                raise misshapen
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        near = error.doc[error.pos : error.pos + 12]
+        raise SpoofcellError(f"the body is not JSON with finite numbers, at {near!r}") from error
+
+
+def nested_numbers(name: str, data: Any) -> Array:
+    """Nested lists of numbers, as float64 so that none overflows before it is checked.
+
+    NumPy's own conversion is slower, and would accept text and null.
+    """
+    try:
+        shape = [len(data)]
+        while data and isinstance(data[0], list):
+            if len(sizes := set(map(len, data))) > 1:
+                raise SpoofcellError(f"{name} has a ragged shape")
+            shape += sizes
             data = list(itertools.chain.from_iterable(data))
-        values = np.frombuffer(array.array("d", data))
-    except (IndexError, KeyError, TypeError) as error:
-        raise SpoofcellError(f"the data of {name} must be a list of numbers") from error
-    if len(values) != math.prod(shape):
-        raise misshapen
+        return np.frombuffer(array.array("d", data)).reshape(shape)
+    except (KeyError, TypeError, ValueError) as error:
+        raise SpoofcellError(f"{name} must be lists of numbers") from error
+
+
+def _from_json(name: str, data: Any, shape: list[int], dtype: np.dtype[Any]) -> Array:
+    values = nested_numbers(name, data)
+    if list(values.shape) not in (shape, [math.prod(shape)]):
+        raise SpoofcellError(f"the data of {name} has shape {list(values.shape)}, not {shape}")
     return (values != 0 if dtype.kind == "b" else values).reshape(shape)

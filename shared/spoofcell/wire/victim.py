@@ -18,6 +18,7 @@ SEQUENCE_HEADER = "spoofcell-sequence"
 STREAM_HEADER = "spoofcell-stream"
 DEPLOYMENT_HEADER = "spoofcell-deployment"
 
+EXPOSURES = get_args(Exposure)
 LOWEST_EXPOSURE: dict[Knowledge, Exposure] = {
     "none": "none",
     "surrogate": "none",
@@ -31,8 +32,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 
 def permits(exposure: Exposure, needed: Exposure) -> bool:
-    levels = get_args(Exposure)
-    return levels.index(exposure) >= levels.index(needed)
+    return EXPOSURES.index(exposure) >= EXPOSURES.index(needed)
 
 
 def require(exposure: Exposure, needed: Exposure, what: str) -> None:
