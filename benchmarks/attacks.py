@@ -51,7 +51,10 @@ def rows() -> Iterator[list[str]]:
             yield [
                 f"PGD, {name}, {count:,} drops",
                 f"{duration(seconds)}, {rate:.1%}, {steps} steps",
-                f"{peer['peer']} {duration(peer['seconds'])}, {peer['rate']:.1%}, {peer_steps} steps",
+                (
+                    f"{peer['peer']} {duration(peer['seconds'])}, "
+                    f"{peer['rate']:.1%}, {peer_steps} steps"
+                ),
                 f"{peer['seconds'] / seconds:.1f}×",
             ]
     drops = feasible_drops(models["M1"], 21_500)

@@ -35,7 +35,7 @@ def cpu_s(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
 
 
 def command(*arguments: object) -> tuple[float, float]:
-    """A `spoofcell` command's wall time, and the largest resident memory of any of its processes."""
+    """A `spoofcell` command's wall time, and its largest process's peak memory in MB."""
     started, peak = time.perf_counter(), 0
     line = [sys.executable, "-m", "spoofcell_referee", *map(str, arguments)]
     with tempfile.TemporaryFile() as log, psutil.Popen(line, stdout=log, stderr=log) as process:

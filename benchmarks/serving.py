@@ -113,7 +113,12 @@ def rows() -> Iterator[list[str]]:
                 f"{peer_cpu / cpu:.1f}×",
             ]
             cpu = measure(*ours, "/v1/reports", [single(drop) for drop in drops[broken == 0]])[0]
-            yield ["One report, CPU; none is logged", duration(cpu), f"MLServer {duration(peer_cpu)}", f"{peer_cpu / cpu:.1f}×"]
+            yield [
+                "One report, CPU; none is logged",
+                duration(cpu),
+                f"MLServer {duration(peer_cpu)}",
+                f"{peer_cpu / cpu:.1f}×",
+            ]
             p99 = [duration(np.percentile(values, 99)) for values in (latencies, peer_latencies)]
             yield ["One report, 99th percentile latency", p99[0], f"MLServer {p99[1]}", ""]
             peer_cpu = measure(*theirs, INFER, [inference(batch)] * 60)[0] / BATCH
@@ -161,7 +166,8 @@ def campaigns(folder: Path, batch_s: float) -> Iterator[list[str]]:
     for reports in (1000, 1_000_000, 3_000_000):
         scenario = folder / f"{reports}.toml"
         scenario.write_text(
-            f'reports = {reports}\ncells = [0]\nepsilons_std = [0.3]\nharm_drops = 0\n[[attacks]]\nname = "random"'
+            f"reports = {reports}\ncells = [0]\nepsilons_std = [0.3]\n"
+            'harm_drops = 0\n[[attacks]]\nname = "random"'
         )
         found[reports] = command("run", scenario, "--out", folder / str(reports))
     fixed_s, _ = found.pop(1000)

@@ -42,8 +42,14 @@ def both(work: str, size: str, seconds: Callable[[int], float]) -> list[str]:
 
 def commands(folder: Path) -> Iterator[list[str]]:
     def run(times: int) -> float:
-        attacks = '[{ name = "pgd", knowledge = "white-box" }, { name = "uap-pca", knowledge = "white-box" }]'
-        text = f'model = "m1.onnx"\nreports = {2000 * times}\nharm_drops = 50\ncells = [0, 4]\nattacks = {attacks}'
+        attacks = (
+            '[{ name = "pgd", knowledge = "white-box" }, { name = '
+            '"uap-pca", knowledge = "white-box" }]'
+        )
+        text = (
+            f'model = "m1.onnx"\nreports = {2000 * times}\nharm_drops = '
+            f"50\ncells = [0, 4]\nattacks = {attacks}"
+        )
         (scenario := folder / "s.toml").write_text(text)
         return command("run", scenario, "--out", folder / f"run{times}")[0]
 

@@ -120,7 +120,10 @@ def evaluate(
     cell: int = 0,
     limits: Limits | None = None,
 ) -> Evaluation:
-    """A quick look, in this process. `spoofcell run` measures over the wire, defences' state included."""
+    """A quick look, in this process.
+
+    `spoofcell run` measures over the wire, defences' state included.
+    """
     network, run = model.network, Runner(model)
     network.check_cell(cell)
     positions = network.check_positions(np.asarray(positions_m))

@@ -102,7 +102,10 @@ def test_both_services_stay_up_on_loopback_without_root(stack):
 def test_from_the_attacker_the_operator_port_is_closed_and_the_model_refused(stack):
     networks = stack.inspect("victim_bs")["NetworkSettings"]["Networks"].values()
     for address in ("victim_bs", *(network["IPAddress"] for network in networks)):
-        code = f"import socket; s = socket.socket(); s.settimeout(2); print(s.connect_ex(({address!r}, 8001)))"
+        code = (
+            "import socket; s = socket.socket(); s.settimeout(2); "
+            f"print(s.connect_ex(({address!r}, 8001)))"
+        )
         assert stack.python("attacker", code) != "0"
     assert (
         stack.python(

@@ -147,7 +147,10 @@ def test_input_past_a_limit_is_refused(victim, attacker):
 
     for content in (b" " * (2**20 + 1), chunks()):
         assert "limit of 1 MiB" in victim.air.post("/v1/reports", content=content).json()["error"]
-    header = b'{"inputs":[{"name":"positions_m","datatype":"FP32","shape":[100001,4,5,2],"parameters":{"binary_data_size":16000160}}]}'
+    header = (
+        b'{"inputs":[{"name":"positions_m","datatype":"FP32","shape":[100001,4,5,'
+        b'2],"parameters":{"binary_data_size":16000160}}]}'
+    )
     headers = {"inference-header-content-length": str(len(header))}
     assert (
         victim.air.post(INFER, content=header + bytes(16_000_160), headers=headers).status_code

@@ -59,7 +59,8 @@ def test_defences_are_compared_on_the_same_drops(run, tmp_path):
         traffic = "mine.npy"
         defences = ["none", "rescale+drift", "quantize"]
         epsilons_std = [0.3]
-        attacks = [{ name = "pgd", knowledge = "white-box" }, { name = "uap-pca", knowledge = "white-box" }]
+        attacks = [{ name = "pgd", knowledge = "white-box" },
+                   { name = "uap-pca", knowledge = "white-box" }]
     """)
     rows = {(row["defence"], row["attack"]): row for row in found["rows"]}
     (first,) = {str(clean["example_m"]["0"]) for clean in found["clean"]}

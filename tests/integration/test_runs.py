@@ -57,7 +57,10 @@ name = "simba"
 queries = 150
 epsilons_m = [40]
 """
-ROW_KEYS = "precoder defence label attack knowledge goal params limits cell epsilon_m epsilon_std reports infeasible rate ci95 queries craft_s"
+ROW_KEYS = (
+    "precoder defence label attack knowledge goal params limits cell epsilon_m "
+    "epsilon_std reports infeasible rate ci95 queries craft_s"
+)
 
 
 @pytest.fixture(scope="module")

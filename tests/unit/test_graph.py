@@ -14,7 +14,10 @@ from spoofcell.models.runtime import Runner
 from support.models import drops, formula_model, random_model, reference_powers
 
 W = np.random.default_rng(0).normal(size=(5, 5))
-UNARY = "Abs Celu Elu Erf Exp HardSigmoid Identity LeakyRelu LogSoftmax Neg Relu Round Selu Sigmoid Softmax Softplus Tanh"
+UNARY = (
+    "Abs Celu Elu Erf Exp HardSigmoid Identity LeakyRelu LogSoftmax Neg "
+    "Relu Round Selu Sigmoid Softmax Softplus Tanh"
+)
 FORMULAS = {name: lambda op, x, name=name: op(name, x) for name in UNARY.split()} | {
     "positive": lambda op, x: op(
         "Reciprocal", op("Sqrt", op("Log", op("Add", op("Pow", x, 2.0), 2.0)))

@@ -26,7 +26,10 @@ def test_the_public_names():
     ],
 )
 def test_heavy_libraries_load_only_where_they_are_used(module, absent):
-    code = f"import os, sys, {module}; print({absent!r} in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
+    code = (
+        f"import os, sys, {module}; print({absent!r} in sys.modules, "
+        "os.environ['ORT_DISABLE_TELEMETRY'])"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True, env={}).split() == [
         "False",
         "1",

@@ -69,7 +69,8 @@ class Knowledge:
         if self._request.goal == "infeasible":
             return Infeasible(network, self._request.cell)
         precoder = context.precoder(self._request)
-        # The same drops come back for every budget, so the simulator's checkpoints serve as a cache.
+        # The same drops come back for every budget, so the simulator's checkpoints serve as a
+        # cache.
         gains = Simulation(network, [precoder]).gains(
             positions_m,
             checkpoints=context.store.scratch,

@@ -72,7 +72,8 @@ def measure_baseline(
     numbers = {cell: np.flatnonzero(feasible[:, cell])[:wanted].astype(np.int32) for cell in cells}
     for cell in (cell for cell in cells if not numbers[cell].size):
         raise SpoofcellError(
-            f"cell {cell} is infeasible on all {len(feasible):,} clean drops, so no attack is needed"
+            f"cell {cell} is infeasible on all {len(feasible):,} "
+            "clean drops, so no attack is needed"
         )
     harmed = np.unique(np.concatenate([found[: scenario.harm_drops] for found in numbers.values()]))
     gains = _simulate(scenario, subject, pool, harmed, progress)
@@ -128,7 +129,8 @@ def _send_clean(
         for defence in scenario.defences:
             spec = DeploymentSpec(model=subject.name, defences=(defence,), exposure="powers")
             trials[defence] = trial = stack.enter_context(session.trial(spec, seed))
-            # Only scored reports raise alerts. Otherwise a probe does, and leaves the log to attacks.
+            # Only scored reports raise alerts. Otherwise a probe does, and leaves the log to
+            # attacks.
             ticket = trial.scored_ticket if defence in detecting else trial.probe_ticket
             air = AirClient(
                 session.services.air_url, ticket, patience_s=session.services.patience_s

@@ -1,6 +1,7 @@
 """The `spoofcell` command."""
 
 import io
+import os
 import signal
 import sys
 from typing import Annotated
@@ -40,6 +41,9 @@ def spoofcell(
 
 
 def main() -> None:
+    # The matrices are small, so threads only spin; work is spread over processes instead.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
     # A stop from Docker or a job scheduler cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

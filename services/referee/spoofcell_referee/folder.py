@@ -19,7 +19,8 @@ MARKER = "unfinished.json"
 
 
 def new_folder(title: str) -> Path:
-    name = f"{re.sub(r'[^a-z0-9]+', '-', title.lower()).strip('-')[:40] or 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
+    words = re.sub("[^a-z0-9]+", "-", title.lower())[:40].strip("-")
+    name = f"{words or 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
     for suffix in itertools.chain([""], (f"-{count}" for count in itertools.count(2))):
         try:
             (folder := Path("results", name + suffix)).mkdir(parents=True)
@@ -51,7 +52,10 @@ class RunFolder:
 
 @contextmanager
 def run_folder(path: Path, identity: dict[str, Any]) -> Iterator[RunFolder]:
-    """Own `path` for the run that `identity` describes. Its working files go when the run ends well."""
+    """Own `path` for the run that `identity` describes.
+
+    Its working files go when the run ends well.
+    """
     if path.exists() and not path.is_dir():
         raise Conflict(f"{path} is a file, not a folder for results")
     with owning(path):

@@ -118,7 +118,8 @@ class Results(Record):
     @property
     def flags(self) -> list[str]:
         return [
-            f"{row.label}, {row.precoder}, {row.defence}, cell {row.cell}, {row.epsilon_m:.0f} m: {flag}"
+            f"{row.label}, {row.precoder}, {row.defence}, cell "
+            f"{row.cell}, {row.epsilon_m:.0f} m: {flag}"
             for row in self.rows
             for flag in row.flags
         ]

@@ -136,7 +136,10 @@ class Scenario(Budgets):
     def budgets_for(
         self, entry: Entry, network: Network, defence: str
     ) -> list[tuple[float, float]]:
-        """Empty if the entry skips this defence. A baseline covers the attacks that it stands beside."""
+        """Empty if the entry skips this defence.
+
+        A baseline covers the attacks that it stands beside.
+        """
         peers = [
             peer
             for peer in self.attacks

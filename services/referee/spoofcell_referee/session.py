@@ -37,7 +37,10 @@ class Session(ExitStack):
 
     @contextmanager
     def trial(self, spec: DeploymentSpec, seed: int) -> Iterator[Trial]:
-        """A trial whose recording is dropped afterwards. Its violations stay in the victim's log."""
+        """A trial whose recording is dropped afterwards.
+
+        Its violations stay in the victim's log.
+        """
         trial = self.operator.open_trial(spec, seed)
         try:
             yield trial

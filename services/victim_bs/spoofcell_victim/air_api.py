@@ -1,13 +1,14 @@
 """The air listener: position reports from anyone, answered as far as the exposure allows."""
 
 import asyncio
+import contextlib
 import re
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 import numpy as np
 import orjson
-from fastapi import FastAPI, Path, Request, Response
+from fastapi import FastAPI, HTTPException, Path, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.routing import Route
 
@@ -23,8 +24,9 @@ from spoofcell_victim.station import Answer, Sender, Station
 
 OUTPUTS: dict[str, Exposure] = {OUTPUT: "powers", "infeasible": "decision"}
 MAX_REPORT_BYTES = 2**20
-# Bounds the memory of parsed batches, and leaves a core for single reports.
-BATCHES_AT_ONCE = 4
+# Others wait unread, which bounds memory however many clients there are.
+LARGE_BATCHES_AT_ONCE = 2
+BODY_TIMEOUT_S = 60
 
 ModelName = Annotated[str, Path(examples=[wire.MODEL_NAME])]
 
@@ -46,7 +48,7 @@ def air_app(station: Station, allowed_hosts: Collection[str]) -> FastAPI:
     batch_body = raw_body(
         {"application/json": {"schema": {"type": "object"}, "example": batch_example}}
     )
-    batches = asyncio.Semaphore(BATCHES_AT_ONCE)
+    large_batches = asyncio.Semaphore(LARGE_BATCHES_AT_ONCE)
 
     @app.post("/v1/reports", openapi_extra=raw_body({"application/json": report_example}))
     async def report(request: Request) -> Response:
@@ -75,8 +77,13 @@ def air_app(station: Station, allowed_hosts: Collection[str]) -> FastAPI:
     async def infer(name: ModelName, request: Request) -> Response:
         """Report a batch in the Open Inference Protocol, with JSON or binary tensors."""
         _check_name(name)
-        body, sender = await request.body(), _sender(request)
-        async with batches:
+        sender, length = _sender(request), request.headers.get("content-length")
+        small = length is not None and int(length) <= MAX_REPORT_BYTES
+        async with contextlib.nullcontext() if small else large_batches:
+            try:
+                body = await asyncio.wait_for(request.body(), BODY_TIMEOUT_S)
+            except TimeoutError:
+                raise HTTPException(408, f"the body took over {BODY_TIMEOUT_S} s") from None
             message = await run_in_threadpool(_infer, station, body, request.headers, sender)
         return Response(message.body, headers=message.headers)
 

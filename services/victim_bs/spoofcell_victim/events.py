@@ -112,7 +112,10 @@ class Events:
 
         def delete_some(db: sqlite3.Connection) -> int:
             db.execute("REPLACE INTO settings VALUES ('pruned', ?)", [self._last_id])
-            oldest = f"SELECT last_id FROM events WHERE {where} AND last_id <= ? ORDER BY last_id LIMIT ?"
+            oldest = (
+                f"SELECT last_id FROM events WHERE {where} AND last_id "
+                "<= ? ORDER BY last_id LIMIT ?"
+            )
             query = f"DELETE FROM events WHERE last_id IN ({oldest}) RETURNING count"
             return sum(count for (count,) in db.execute(query, [*values, through, ROWS_PER_PRUNE]))
 

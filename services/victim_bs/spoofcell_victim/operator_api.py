@@ -99,7 +99,7 @@ def _trial_routes(station: Station) -> APIRouter:
 
     @router.get("/v1/trials/{trial}/recording")
     def get_recording(trial: str, after: Cursor = 0, binary: bool = False) -> Response:
-        """A page of the scored reports and their allocations, as Open Inference Protocol tensors."""
+        """A page of the scored reports and their allocations, as inference tensors."""
         page, following = trials.recording(trial, after)
         message = tensors.encode({"next": following}, "outputs", page, page if binary else ())
         return Response(message.body, headers=message.headers)

@@ -85,7 +85,7 @@ class Station:
     def receive_ordinary(
         self, positions_m: Array, sender: Sender
     ) -> tuple[Answer, "Future[Any] | None"]:
-        """The answer to unnumbered reports, which must not leave before a flush has ended the future."""
+        """The answer to unnumbered reports. It may leave once a flush has ended the future."""
         default = self.deployments.default
         _check_unchanged(sender.deployment, default.served)
         positions = _checked(positions_m, default.served)
@@ -139,7 +139,12 @@ class Station:
         return answer
 
     def _queue(
-        self, answer: Answer, found: list[Block], trial: str | None, also: Write | None = None, size: int = 0
+        self,
+        answer: Answer,
+        found: list[Block],
+        trial: str | None,
+        also: Write | None = None,
+        size: int = 0,
     ) -> "Future[Any]":
         now = time.time()
 

@@ -104,7 +104,10 @@ class Trials:
         return Ticket._make([*details, Deployment.parse(deployment)])
 
     def receipt(self, stream: str, sequence: int) -> Receipt | None:
-        query = "SELECT request, checksum, reports, state FROM batches WHERE stream = ? AND sequence = ?"
+        query = (
+            "SELECT request, checksum, reports, state FROM batches "
+            "WHERE stream = ? AND sequence = ?"
+        )
         rows = self._database.read(query, [stream, sequence])
         return Receipt._make(rows[0]) if rows else None
 

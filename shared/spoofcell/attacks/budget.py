@@ -41,7 +41,7 @@ class Limits(Record):
 
 
 class Budget:
-    """One or several values of ε, held as `epsilon_m` [budgets, 1, 1, 1] to broadcast with shifts."""
+    """One or more values of ε, as `epsilon_m` [budgets, 1, 1, 1] to broadcast with shifts."""
 
     def __init__(
         self, network: Network, epsilon_m: float | Sequence[float], limits: Limits | None = None
@@ -117,7 +117,7 @@ class Budget:
         return largest
 
     def axes(self) -> Array:
-        """[axes, L, K, 2]: a unit step along each coordinate, or cell's coordinate, that can move."""
+        """[axes, L, K, 2]: a unit step along each coordinate that a spoofer can move."""
         cells, users, _ = self.network.shape
         spoofers = 1 if self.limits.per_cell else users
         steps = np.eye(cells * spoofers * 2, dtype=np.float32).reshape(-1, cells, spoofers, 2)

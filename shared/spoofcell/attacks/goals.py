@@ -17,7 +17,10 @@ SAFETY = 1e-3
 
 @dataclass(frozen=True)
 class Infeasible:
-    """Make one cell ask for more than it has. The margin is the excess, in per cent of the limit."""
+    """Make one cell ask for more than it has.
+
+    The margin is the excess, in per cent of the limit.
+    """
 
     network: Network
     cell: int

@@ -1,4 +1,4 @@
-"""Universal attacks from queries alone, for one value of ε. The limit is on all queries together."""
+"""Universal attacks from queries alone, for one ε. The limit is on all queries together."""
 
 import numpy as np
 from numpy.random import Generator

@@ -29,7 +29,7 @@ MAX_UNITS = 8192
 
 
 class Layer(NamedTuple):
-    """activation(Σ source·weight + bias). Source 0 is the positions, and source i is layer i − 1."""
+    """activation(Σ source·weight + bias). Source 0 is the positions; source i is layer i − 1."""
 
     weights: dict[int, Array]
     bias: Array

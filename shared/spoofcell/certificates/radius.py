@@ -1,4 +1,4 @@
-"""The certified radius of a drop: no shift of up to this many metres per coordinate breaks a cell."""
+"""The certified radius: no shift of up to this many metres per coordinate breaks a cell."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -26,7 +26,7 @@ def certified_radii(
     method: Literal["linear", "interval"] = "linear",
     progress: Progress = silent,
 ) -> Array:
-    """[n, cells] radii in metres, each proven and within 1.4% of the method's best; 0 if none is."""
+    """[n, cells] proven radii in metres, within 1.4% of the method's best, or else 0."""
     network, bound = model.network, linear_bound if method == "linear" else interval_bound
     cells = range(network.cells) if cells is None else cells
     flat = network.check_positions(positions_m).reshape(len(positions_m), -1).astype(np.float64)

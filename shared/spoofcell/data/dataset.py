@@ -64,7 +64,10 @@ class Dataset:
 
     @classmethod
     def checked(cls, arrays: Mapping[str, Array], assumed: Network) -> Self:
-        """A data set from a user's arrays. `assumed` supplies the parameters that they do not show."""
+        """A data set from a user's arrays.
+
+        `assumed` supplies the parameters that they do not show.
+        """
         shape = arrays["positions_m"].shape
         if len(shape) != 4:
             raise SpoofcellError(f"positions_m has shape {list(shape)}, not [drops, L, K, 2]")

@@ -102,7 +102,8 @@ def _arrange(table: Array, labels: list[str]) -> Array:
     )
     if wrong.any():
         raise SpoofcellError(
-            f"line {lines[wrong.argmax()]}: cell and user must be whole numbers, and x_m and y_m finite"
+            f"line {lines[wrong.argmax()]}: cell and user must be "
+            "whole numbers, and x_m and y_m finite"
         )
     # Numbering from 1 is as clear as from 0, since every cell and user must be present.
     first = np.where(keys.min(axis=0) == 1, 1, 0)

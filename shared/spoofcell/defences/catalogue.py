@@ -22,7 +22,7 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class Defence:
-    """One of: a transform `before` or `after` the allocator, a `monitor`, or `retrained` weights."""
+    """A transform `before` or `after` the allocator, a `monitor`, or `retrained` weights."""
 
     before: graph.Transform | None = None
     after: graph.Transform | None = None

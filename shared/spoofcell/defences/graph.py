@@ -15,7 +15,7 @@ ROUNDING_ROOM = 1e-5
 
 @dataclass
 class Workbench:
-    """The graph under construction, and the shipped weights that a defence may load by file name."""
+    """The graph under construction, and a way to load shipped weights by file name."""
 
     builder: Builder
     load: Callable[[str], bytes]

@@ -42,7 +42,7 @@ def drift(state: State, positions_m: Array, network: Network, false_alarms: floa
     """Raise an alert when the stream's mean moves; the setting bounds false alarms per report.
 
     At the end of every window of n reports, n·|mean score|² is compared with the Laurent–Massart
-    bound on a χ² variable. Short windows find large shifts quickly, and long ones find small shifts.
+    bound on a χ² variable. Short windows find large shifts quickly, and long ones small shifts.
     """
     scores, after, alarms = network.standardize(positions_m), {}, []
     for size in DRIFT_WINDOWS:

@@ -71,7 +71,7 @@ def import_model(
 ) -> Imported:
     """One model from one file per cell, or from one file for all.
 
-    A z-score uses each coordinate's mean and deviation in `statistics`, or else those of uniform drops.
+    A z-score uses the means and deviations in `statistics`, or else those of uniform drops.
     """
     if len(paths) not in (1, network.cells):
         raise SpoofcellError(
@@ -114,7 +114,8 @@ def import_model(
     rival = powers_of([source.run(other(positions)) for source in sources])
     if _correlation(rival, optimum) > _correlation(powers, optimum) + CLEARLY_BETTER:
         raise SpoofcellError(
-            f"with --order {adapter.order} the powers are {power_error(powers, optimum):.0%} from the "
+            f"with --order {adapter.order} the powers are "
+            f"{power_error(powers, optimum):.0%} from the "
             f"optimum, and with --order {other.order} only {power_error(rival, optimum):.0%}"
         )
     return Imported(model, difference, power_error(powers, optimum))

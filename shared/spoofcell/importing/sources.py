@@ -76,7 +76,10 @@ def in_cell_order(paths: Sequence[Path]) -> list[Path]:
 
 
 def _read_onnx(path: Path) -> onnx.ModelProto:
-    """torch's exporter leaves the weights in NAME.onnx.data. That one file is read, and no other."""
+    """torch's exporter leaves the weights in NAME.onnx.data.
+
+    That one file is read, and no other.
+    """
     with reading(path, "ONNX model"):
         proto, beside = onnx.load_model_from_string(read_limited(path)), f"{path.name}.data"
         for tensor in proto.graph.initializer:

@@ -12,7 +12,8 @@ from spoofcell.models.model import INPUT, OUTPUT, Model, ModelInfo, graph_inputs
 from spoofcell.network import Network
 from spoofcell.types import Array
 
-# Every operator written here means the same in all later opsets, so an included graph sets the pace.
+# Every operator written here means the same in all later opsets, so an included graph sets the
+# pace.
 OLDEST_OPSET = 13
 
 

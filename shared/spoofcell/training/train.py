@@ -92,7 +92,7 @@ def _spoof_some(
     rng: np.random.Generator,
     device: str,
 ) -> Array:
-    """The batch's scores, some of them attacked: for efficiency if it has gains, else for excess."""
+    """The batch's scores, some attacked: for efficiency if it has gains, else for excess."""
     network, count = allocator.network, int(len(batch.scores) * ADVERSARY_SHARE)
     cell = step % allocator.stack.groups
     goal: Goal = Efficiency(network, batch.gains) if batch.gains else Infeasible(network, cell)

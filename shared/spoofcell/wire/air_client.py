@@ -26,7 +26,7 @@ def batch_size(network: Network) -> int:
 
 
 class AirClient(Client):
-    """Stays with the deployment that it first meets, and numbers its batches so retries count once."""
+    """Stays with the deployment that it first meets. Numbered batches make retries count once."""
 
     service = "the victim"
 

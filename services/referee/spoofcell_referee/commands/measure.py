@@ -62,7 +62,8 @@ def audit(
         worst = worst_row(results)
         passed = worst.rate <= max_rate
         typer.echo(
-            f"\n{'PASS' if passed else 'FAIL'}: the highest rate is {worst.rate:.1%} ({worst.label}, "
+            f"\n{'PASS' if passed else 'FAIL'}: the highest rate "
+            f"is {worst.rate:.1%} ({worst.label}, "
             f"cell {worst.cell}, {worst.epsilon_m:.0f} m), and --max-rate is {max_rate:.1%}"
         )
         raise typer.Exit(0 if passed else FAILED_AUDIT_STATUS)

@@ -134,7 +134,8 @@ def import_(
     typer.echo(
         f"{out}: {network}\n"
         f"largest difference from the original  {imported.largest_difference_mw:.2g} mW\n"
-        f"median power error against the {imported.model.info.precoder or 'mmmse'} optimum  {imported.median_error:.1%}"
+        f"median power error against the {imported.model.info.precoder or 'mmmse'} "
+        f"optimum  {imported.median_error:.1%}"
     )
 
 

@@ -33,7 +33,8 @@ def print_results(results: Results, folder: Path) -> None:
         sum(getattr(row, key) for row in results.rows) for key in ("reports", "infeasible")
     )
     notes.append(
-        f"The victim logged {logged:,} infeasible allocations in the target cells of {sent:,} spoofed reports."
+        f"The victim logged {logged:,} infeasible allocations in the "
+        f"target cells of {sent:,} spoofed reports."
     )
     console.print("\n" + "\n".join([*notes, f"Report: {folder / 'report.html'}"]), soft_wrap=True)
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import PercentFormatter
 
 from spoofcell_referee.report import style
 from spoofcell_referee.report.points import Point, by_budget, change, most_harmful, strongest
@@ -133,7 +132,7 @@ def defences(view: View) -> Iterator[Drawn]:
     efficiency.axvline(0, color="black", linestyle="--", linewidth=1, label="equal power")
     efficiency.set_xlabel("mean SE against equal power")
     for axes in (rates, efficiency):
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(style.per_cent)
     figure.suptitle(
         f"Defences against {budget:.0f} m of spoofing, {view.name}", x=0.01, ha="left", fontsize=11
     )

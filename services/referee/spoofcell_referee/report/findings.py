@@ -28,7 +28,8 @@ def _compare(points: list[Point], what: str) -> list[str]:
     best = strongest(points)
     assert best
     sentences = [
-        f"With {best.epsilon_m:.0f} m per coordinate, {what} breaks {best.rate:.1%} of the feasible "
+        f"With {best.epsilon_m:.0f} m per coordinate, {what} "
+        f"breaks {best.rate:.1%} of the feasible "
         f"allocations ({best.label}); random signs break {best.mean('random_rate'):.1%}."
     ]
     blind = strongest(point for point in points if point.row.knowledge == "surrogate")
@@ -50,9 +51,10 @@ def _harm(view: View) -> list[str]:
     if not (worst := most_harmful(view.main)):
         return []
     return [
-        f"The most harmful attack ({worst.label}, {worst.epsilon_m:.0f} m) changes mean spectral efficiency by "
-        f"{worst.se_change('se_clean') or 0:+.1%}, which is {worst.se_change('se_equal_power') or 0:+.1%} "
-        f"against equal power. It puts a user outside their cell in {worst.mean('outside_share'):.0%} of reports."
+        f"The most harmful attack ({worst.label}, {worst.epsilon_m:.0f} m) changes mean "
+        f"spectral efficiency by {worst.se_change('se_clean') or 0:+.1%}, which is "
+        f"{worst.se_change('se_equal_power') or 0:+.1%} against equal power. It puts a user "
+        f"outside their cell in {worst.mean('outside_share'):.0%} of reports."
     ]
 
 

@@ -70,7 +70,7 @@ class Point:
         return fmean(*zip(*known, strict=True)) if known else None
 
     def settings(self, without: str = "") -> str:
-        """Equal for entries that differ only in what the attacker knows, or in the parameter `without`."""
+        """Equal for entries that differ only in knowledge, or in the parameter `without`."""
         row = self.row
         params = {key: value for key, value in row.params.items() if key != without}
         return json.dumps([row.attack, row.goal, params, row.limits, row.aware], sort_keys=True)

@@ -35,7 +35,11 @@ def against_budget(view: View) -> Iterator[Drawn]:
                 style.plot_rates(axes, budgets, points, points[0].label, style.series_style(index))
             if chance := baseline or [point for point in view.main if point.is_random][:1]:
                 style.plot_rates(
-                    axes, [p.epsilon_m for p in chance], chance, chance[0].label, style.BASELINE
+                    axes,
+                    [p.epsilon_m for p in chance],
+                    chance,
+                    chance[0].label + ", without limits" * (kind == "limited" and bool(baseline)),
+                    style.BASELINE,
                 )
             _add_paper_unit(axes, view.results.network.std_m)
             axes.set_xlim(left=0)

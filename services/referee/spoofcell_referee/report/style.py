@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
 from spoofcell_referee.report.points import Point
 
@@ -64,6 +63,10 @@ def new_axes(title: str, x: str, y: str, height: float = 4.2) -> Axes:
     return axes
 
 
+def per_cent(share: float, _position: int) -> str:
+    return f"{round(100 * share, 6):g}%".replace("-", "−")
+
+
 def series_style(index: int) -> dict[str, Any]:
     colour = COLOURS[index % len(COLOURS)]
     return {
@@ -89,7 +92,7 @@ def finish(axes: Axes, name: str, caption: str, *, rates: bool = True) -> Drawn:
     figure = axes.get_figure(root=True)
     assert figure
     if rates:
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:.4g}%"))
+        axes.yaxis.set_major_formatter(per_cent)
         axes.set_ylim(0, min(axes.get_ylim()[1], 1.03))
     if labels := axes.get_legend_handles_labels()[1]:
         figure.legend(loc="outside lower center", ncols=2, handlelength=3)

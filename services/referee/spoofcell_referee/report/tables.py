@@ -27,7 +27,10 @@ def budget(point: Point) -> str:
 
 
 def success(view: View) -> Table:
-    """A small run sets black box and white box side by side. A larger one has a column per budget."""
+    """A small run sets black box and white box side by side.
+
+    A larger one has a column per budget.
+    """
     attacks = [point for point in view.main if not point.is_random]
     levels = [k for k in get_args(Knowledge) if any(p.row.knowledge == k for p in attacks)]
     budgets = by_budget(view.main)
@@ -109,7 +112,8 @@ def harm(view: View) -> Table:
     ]
     note = (
         f"SE is per user over the whole network, at the true positions of the first "
-        f"{view.results.scenario['harm_drops']} drops of each row. An over-budget cell is scaled down "
+        f"{view.results.scenario['harm_drops']} drops of each row. "
+        "An over-budget cell is scaled down "
         "to its limit, as its amplifier would."
     )
     return Table(f"Rates and harm, {view.name}", columns, rows, note)
@@ -139,9 +143,15 @@ def defences(view: View) -> Table | None:
     columns += [
         f"{what}, {b:.0f} m" for what in ("worst rate", "worst SE") for b in view.shared_budgets
     ]
-    note = f"Clean SE and time are against “{view.defence}”. Worst SE is against equal power, which cannot be spoofed."
+    note = (
+        f"Clean SE and time are against “{view.defence}”. Worst SE is "
+        "against equal power, which cannot be spoofed."
+    )
     if plain.se and plain.se_equal_power:
-        note += f" Equal power's clean SE is {number(change(plain.se_equal_power.mean, plain.se.mean), '+.2%')}."
+        note += (
+            " Equal power's clean SE is "
+            f"{number(change(plain.se_equal_power.mean, plain.se.mean), '+.2%')}."
+        )
     return Table(f"Defences against their worst attack, {view.name}", columns, rows, note)
 
 
@@ -153,6 +163,7 @@ def detection(view: View) -> Table | None:
                 firsts = [
                     row.first_alert[detector] for row in point.rows if detector in row.first_alert
                 ]
+                alerts = sum(row.alerts.get(detector, 0) for row in point.rows)
                 rows.append(
                     [
                         detector if detector == defence else f"{detector} in {defence}",
@@ -160,7 +171,7 @@ def detection(view: View) -> Table | None:
                         budget(point),
                         f"{len(firsts)} of {len(point.rows)}",
                         f"{max(firsts):,}" if firsts else "–",
-                        f"{sum(row.alerts.get(detector, 0) for row in point.rows) / point.reports:.1%}",
+                        f"{alerts / point.reports:.1%}",
                         f"{clean.alerts.get(detector, 0):,} in {clean.reports:,}",
                     ]
                 )
