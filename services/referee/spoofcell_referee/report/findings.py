@@ -28,9 +28,9 @@ def _compare(points: list[Point], what: str) -> list[str]:
     best = strongest(points)
     assert best
     sentences = [
-        f"With {best.epsilon_m:.0f} m per coordinate, {what} "
-        f"breaks {best.rate:.1%} of the feasible "
-        f"allocations ({best.label}); random signs break {best.mean('random_rate'):.1%}."
+        f"With {best.epsilon_m:.0f} m per coordinate, {what} breaks {best.rate:.1%} of the "
+        f"feasible allocations, by “{best.label}”. "
+        f"Random signs break {best.mean('random_rate'):.1%}."
     ]
     blind = strongest(point for point in points if point.row.knowledge == "surrogate")
     asking = strongest(p for p in points if p.row.knowledge in ("decisions", "scores", "extracted"))
@@ -40,10 +40,10 @@ def _compare(points: list[Point], what: str) -> list[str]:
             "more than" if low > chance else "less than" if high < chance else "no different from"
         )
         sentences.append(
-            f"Knowing only public data, it breaks {blind.rate:.1%}, {verdict} random signs."
+            f"Crafted on public data alone, such a shift breaks {blind.rate:.1%}, {verdict} random signs."
         )
     if asking and asking != best:
-        sentences.append(f"By asking the victim, it breaks {asking.rate:.1%} ({asking.label}).")
+        sentences.append(f"Crafted from queries, it breaks {asking.rate:.1%}, by “{asking.label}”.")
     return sentences
 
 
@@ -51,7 +51,7 @@ def _harm(view: View) -> list[str]:
     if not (worst := most_harmful(view.main)):
         return []
     return [
-        f"The most harmful attack ({worst.label}, {worst.epsilon_m:.0f} m) changes mean "
+        f"The most harmful attack, “{worst.label}” at {worst.epsilon_m:.0f} m, changes mean "
         f"spectral efficiency by {worst.se_change('se_clean') or 0:+.1%}, which is "
         f"{worst.se_change('se_equal_power') or 0:+.1%} against equal power. It puts a user "
         f"outside their cell in {worst.mean('outside_share'):.0%} of reports."
