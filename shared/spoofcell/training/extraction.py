@@ -23,10 +23,8 @@ from spoofcell.training.loop import fit, one_cycle
 from spoofcell.types import Array, Progress, silent, stage
 
 HIDDEN = (128, 64, 32, 32)
-STEPS = 10_000
 BATCH = 256
 PEAK_RATE = 1e-2
-DECAY = 0.07
 SUM_WEIGHT = 0.5
 # Each round's share of the queries, and of the training steps that follow them.
 ROUNDS = ((0.4, 0.2), (0.3, 0.2), (0.15, 0.2), (0.15, 0.4))
@@ -61,7 +59,7 @@ def extract(
     The first round asks about randomly shifted drops. Later rounds attack the copy so far and ask
     about the results, which is where the copy is both most wrong and most needed.
     """
-    rng = np.random.default_rng(seed)
+    rng, steps = np.random.default_rng(seed), steps or min(8000 + 2 * queries // 5, 30_000)
     copy = Allocator(network, HIDDEN, rng, shared=False).to(torch_device(device))
     info = ModelInfo(network=network, origin=f"extracted with {queries:,} queries")
     tests = _scattered(min(queries // 25 + 1, 500), network, rng)
@@ -73,7 +71,7 @@ def extract(
         aimed = _aimed(count, copy.export(info), rng) if index else _scattered(count, network, rng)
         asked.append(aimed)
         answers.append(_finite(ask(aimed)))
-        rates = one_cycle(int((steps or STEPS) * ROUNDS[index][1]) + 1, PEAK_RATE)
+        rates = one_cycle(int(steps * ROUNDS[index][1]) + 1, PEAK_RATE)
         scores = network.standardize(np.concatenate(asked))
         _imitate(
             copy, scores, np.concatenate(answers), rates, rng, stage(progress, index, len(ROUNDS))
@@ -93,7 +91,8 @@ def _imitate(
         errors: Tensor = (copy(inputs[rows]) - outputs[rows]) / copy.unit_mw
         return errors.square().mean() + SUM_WEIGHT * errors.sum(-1).square().mean()
 
-    fit(copy.parameters(), loss_at, rates, progress, decay=DECAY)
+    # The fewer the answers, the more the weights must be held back from learning them by heart.
+    fit(copy.parameters(), loss_at, rates, progress, decay=min(350 / len(inputs), 0.1))
 
 
 def _scattered(count: int, network: Network, rng: Generator) -> Array:

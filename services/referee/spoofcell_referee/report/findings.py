@@ -40,7 +40,7 @@ def _compare(points: list[Point], what: str) -> list[str]:
             "more than" if low > chance else "less than" if high < chance else "no different from"
         )
         sentences.append(
-            f"Crafted on public data alone, such a shift breaks {blind.rate:.1%}, {verdict} random signs."
+            f"Crafted on public data, it breaks {blind.rate:.1%}, {verdict} random signs."
         )
     if asking and asking != best:
         sentences.append(f"Crafted from queries, it breaks {asking.rate:.1%}, by “{asking.label}”.")
