@@ -35,7 +35,8 @@ class Knowledge:
     def deployment(self) -> str | None:
         """The deployment that this knowledge was taken from. Public knowledge has none."""
         if self.surrogates:
-            return self.surrogates[0]["deployment"]  # type: ignore[no-any-return]
+            source: str | None = self.surrogates[0]["deployment"]
+            return source
         return None if self._request.knowledge == "none" else self._context.victim.status.deployment
 
     def target(self, positions_m: Array, seed: int, *, universal: bool) -> Target:

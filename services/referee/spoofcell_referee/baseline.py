@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spoofcell.defences.catalogue import Monitors
+from spoofcell.defences.stream import State
 from spoofcell.errors import SpoofcellError, UnsupportedOperator
 from spoofcell.models.model import OUTPUT, Model
 from spoofcell.models.quality import power_error
@@ -50,7 +51,7 @@ class Sample:
         if self.gains is None:
             return None
         count = min(len(powers_mw), len(self.gains.signal))
-        gains = Gains(*(term[:count] for term in self.gains))
+        gains = self.gains.take(slice(count))
         return efficiency(spectral_efficiency(powers_mw[:count], gains, self.pool.network))
 
 
@@ -80,10 +81,8 @@ def measure_baseline(
     whole, samples = Sample(pool, harmed, gains), {}
     for cell, found in numbers.items():
         places = np.searchsorted(harmed, found[: scenario.harm_drops])
-        samples[cell] = Sample(
-            pool, found, (gains and Gains(*(term[places] for term in gains))) or None
-        )
-    optimum = gains and max_product(gains, network.p_max_mw)
+        samples[cell] = Sample(pool, found, gains.take(places) if gains else None)
+    optimum = max_product(gains, network.p_max_mw) if gains else None
     first = {
         (d, c): powers[d][numbers[c][: max(PLOTTED_DROPS, scenario.harm_drops)]]
         for d in powers
@@ -191,7 +190,7 @@ def _certify(
 def _latency_us(model: Model) -> float:
     """The CPU time of one report through the defences and the model, without HTTP."""
     runner, monitors = Runner(model), Monitors(model.info.defences, model.network)
-    rng, state = np.random.default_rng(0), {}  # type: ignore[var-annotated]
+    rng, state = np.random.default_rng(0), dict[str, State]()
     reports: Sequence[Array] = list(model.network.draw(LATENCY_RUNS, rng)[:, None])
     started = time.thread_time()
     for report in reports:

@@ -3,12 +3,12 @@
 import dataclasses
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from spoofcell.parallel import run_tasks
 from spoofcell_referee.baseline import Baseline, measure_baseline
@@ -19,8 +19,6 @@ from spoofcell_referee.session import Session
 from spoofcell_referee.subjects import Subject
 from spoofcell_referee.tasks import Outcome, Prepared, Task
 from spoofcell_referee.traffic import Pool
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,8 @@ class Execution:
             clean = threads.submit(baselines)
             trained = [threads.submit(t.prepare_surrogates, self.session) for t in sources.values()]
             preparing = {threads.submit(task.prepare, self.session): task for task in waiting_last}
-            for future in as_completed([clean, *trained, *preparing]):  # type: ignore[var-annotated, arg-type]
+            first_half: list[Future[Any]] = [clean, *trained, *preparing]
+            for future in as_completed(first_half):
                 future.result()
             prepared: dict[str, Prepared] = {
                 t.key: future.result() for future, t in preparing.items()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from spoofcell.errors import SpoofcellError, StorageFull, one_line, reading
 from spoofcell.storage import check_format
@@ -55,6 +55,7 @@ END;
 COMMIT;
 """
 
+Found = TypeVar("Found")
 Write = Callable[[sqlite3.Connection], Any]
 Pending = tuple[Write, int, "Future[Any]"]
 
@@ -76,9 +77,11 @@ class Database:
             self._writer.close()
 
     def read(self, query: str, values: Sequence[Any] = ()) -> list[Any]:
-        return self.scan(query, values, list)  # type: ignore[no-any-return]
+        return self.scan(query, values, list)
 
-    def scan(self, query: str, values: Sequence[Any], take: Callable[[sqlite3.Cursor], Any]) -> Any:
+    def scan(
+        self, query: str, values: Sequence[Any], take: Callable[[sqlite3.Cursor], Found]
+    ) -> Found:
         """What `take` makes of a query's rows. It need not read them all."""
         with self._reading:
             cursor = self._reader.cursor()

@@ -101,7 +101,7 @@ class Events:
 
         where, values = selection.where()
         query = f"SELECT * FROM events WHERE {where} AND last_id > ? ORDER BY last_id"
-        return self._database.scan(query, [*values, after], take)  # type: ignore[no-any-return]
+        return self._database.scan(query, [*values, after], take)
 
     def prune(self, selection: Selection, through: int) -> int:
         """Delete the selected events with ids up to `through`, and return their number.

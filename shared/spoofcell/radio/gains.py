@@ -26,6 +26,9 @@ class Gains(NamedTuple):
     signal: Array
     interference: Array
 
+    def take(self, drops: Array | slice) -> "Gains":
+        return Gains(self.signal[drops], self.interference[drops])
+
 
 class GainSimulator:
     """Simulates one drop at a time, in buffers that it reuses."""

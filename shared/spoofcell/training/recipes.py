@@ -94,5 +94,5 @@ def original(examples: Examples, plan: Plan, rng: Generator) -> tuple[Array, Ite
 
 
 def _rows(batch: Batch, rows: Array | slice) -> Batch:
-    gains = batch.gains and Gains(batch.gains.signal[rows], batch.gains.interference[rows])
-    return Batch(batch.scores[rows], batch.powers_mw[rows], gains or None)
+    gains = batch.gains.take(rows) if batch.gains else None
+    return Batch(batch.scores[rows], batch.powers_mw[rows], gains)
