@@ -63,7 +63,7 @@ def new_axes(title: str, x: str, y: str, height: float = 4.2) -> Axes:
     return axes
 
 
-def per_cent(share: float, _position: int) -> str:
+def per_cent(share: float, _position: float) -> str:
     return f"{round(100 * share, 6):g}%".replace("-", "−")
 
 
