@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -16,8 +17,10 @@ from support.models import reference_totals
 from support.processes import (
     COMMAND,
     TOKEN,
+    Victim,
     attached,
     eventually,
+    free_port,
     refusal,
     results,
     spoofcell,
@@ -183,3 +186,12 @@ def test_finished_results_are_never_overwritten_and_can_be_compared(run):
     assert (out / "results.json").read_bytes() == before
     spoofcell("report", out, out, "--out", folder / "both")
     assert (folder / "both/figures/comparison-universal.svg").exists()
+
+
+def test_a_service_that_is_down_is_named_and_the_folder_stays_usable(run, tmp_path):
+    with Victim(tmp_path) as own:
+        url = f"http://127.0.0.1:{free_port()}"
+        environment = attached(own, SimpleNamespace(urls={"control": url}))
+        line = refusal("run", run[0] / "s.toml", "--out", tmp_path / "out", env=environment)
+    assert f"the attacker at {url} is not reachable" in line
+    assert not list((tmp_path / "out").iterdir())

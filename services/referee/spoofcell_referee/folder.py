@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from spoofcell.errors import Conflict, reading
+from spoofcell.errors import Conflict, SpoofcellError, reading
 from spoofcell.storage import PARTIAL, owning, read_json, write_json
 from spoofcell_referee.results import RESULTS_FILE
 from spoofcell_referee.tasks import Outcome
@@ -46,6 +46,11 @@ class RunFolder:
         with reading(path, "checkpoint"):
             return Outcome.parse(path.read_bytes())
 
+    def clear_away(self) -> None:
+        """Remove what only an unfinished run needs."""
+        shutil.rmtree(self.work, ignore_errors=True)
+        (self.path / MARKER).unlink()
+
     def keep_task(self, key: str, outcome: Outcome) -> None:
         write_json(self.work / f"{key}.json", outcome.model_dump(mode="json"))
 
@@ -68,6 +73,12 @@ def run_folder(path: Path, identity: dict[str, Any]) -> Iterator[RunFolder]:
         else:
             require_empty(path)
         write_json(marker, {"format": FORMAT, "run": identity})
-        yield (folder := RunFolder(path))
-        shutil.rmtree(folder.work, ignore_errors=True)
-        marker.unlink()
+        folder = RunFolder(path)
+        try:
+            yield folder
+        except SpoofcellError:
+            # A run that failed before it had anything to keep must not block its corrected form.
+            if not (set(path.iterdir()) - {marker, folder.work} or any(folder.work.glob("*.json"))):
+                folder.clear_away()
+            raise
+        folder.clear_away()
