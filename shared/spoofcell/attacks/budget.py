@@ -134,7 +134,8 @@ class Budget:
             shifts = shifts.sum(axis=-2, keepdims=True) / members * self.movable
         if limits.max_users and not free:
             lengths = _lengths(shifts)
-            order = np.argsort(-lengths.reshape(*shifts.shape[:-3], -1), kind="stable")
+            by_user = lengths.reshape(*shifts.shape[:-3], self.movable.size)
+            order = np.argsort(-by_user, kind="stable")
             shifts = shifts * (order.argsort() < limits.max_users).reshape(lengths.shape)
         return shifts
 
