@@ -27,6 +27,6 @@ def test_the_installed_demo(tmp_path, source):
     strongest = [
         r
         for r in found["rows"]
-        if r["label"] == "uap-optimized (white-box)" and r["epsilon_std"] == 1
+        if (r["attack"], r["knowledge"], r["epsilon_std"]) == ("uap-optimized", "white-box", 1)
     ]
     assert [row["ci95"][0] > row["random_rate"] for row in strongest] == [True] * 4
