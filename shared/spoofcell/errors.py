@@ -87,8 +87,10 @@ def reading(name: object, kind: str) -> Iterator[None]:
         raise SpoofcellError(f"{name} is not a readable {kind}: {one_line(error)}") from error
 
 
-def from_os_error(error: OSError) -> SpoofcellError:
-    """The operating system's refusal, as one of our errors."""
+def translated(error: BaseException) -> BaseException:
+    """The operating system's refusal as one of our errors, and any other error as it is."""
+    if not isinstance(error, OSError):
+        return error
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return StorageFull("the disk is full")
     place = f"{error.filename}: " if error.filename else ""

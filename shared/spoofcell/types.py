@@ -16,6 +16,11 @@ else:
 Precoder = Literal["mr", "rzf", "mmmse"]
 Exposure = Literal["none", "decision", "powers", "model"]
 Knowledge = Literal["none", "surrogate", "decisions", "scores", "extracted", "white-box"]
+BY_ORACLE: tuple[Knowledge, ...] = ("scores", "decisions")
+"""The attack itself asks the victim."""
+BY_SURROGATE: tuple[Knowledge, ...] = ("surrogate", "extracted")
+"""The attack works on a model that the attacker trained."""
+QUERYING: tuple[Knowledge, ...] = (*BY_ORACLE, "extracted")
 GoalName = Literal["infeasible", "efficiency"]
 Order = Literal["pairs", "x-then-y"]
 Scaling = Literal["raw", "z-score"]

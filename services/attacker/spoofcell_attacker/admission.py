@@ -3,6 +3,7 @@
 from spoofcell.attacks.catalogue import find_attack
 from spoofcell.errors import SpoofcellError, TooLarge
 from spoofcell.network import Network
+from spoofcell.types import QUERYING, Knowledge
 from spoofcell.wire import attacker as wire
 from spoofcell.wire.victim import LOWEST_EXPOSURE, Status, require
 from spoofcell_attacker.settings import Settings
@@ -10,7 +11,6 @@ from spoofcell_attacker.store import Store
 from spoofcell_attacker.uploads import traffic_shape
 
 DEFAULT_REPORTS = 2000
-ASKING = ("scores", "decisions", "extracted")
 # Drops × coordinates that a universal attack holds in one step: about 0.5 GB in all.
 MAX_STEP_SIZE = 30_000_000
 
@@ -27,9 +27,7 @@ def admit(request: wire.JobRequest, settings: Settings, store: Store) -> wire.Jo
     if request.dataset:
         store.existing("datasets", request.dataset, "npz")
     if isinstance(request, wire.SurrogateRequest):
-        require(
-            status.exposure, LOWEST_EXPOSURE[request.knowledge], f"knowledge {request.knowledge}"
-        )
+        _require_exposure(request.knowledge, status)
     if isinstance(request, wire.AttackRequest):
         _check_attack(request, status, store)
     if isinstance(request, wire.CampaignRequest):
@@ -37,6 +35,10 @@ def admit(request: wire.JobRequest, settings: Settings, store: Store) -> wire.Jo
             update={"reports": _count_reports(request, status.network, store)}
         )
     return request
+
+
+def _require_exposure(knowledge: Knowledge, status: Status) -> None:
+    require(status.exposure, LOWEST_EXPOSURE[knowledge], f"knowledge {knowledge}")
 
 
 def _check_attack(request: wire.AttackRequest, status: Status, store: Store) -> None:
@@ -62,12 +64,10 @@ def _check_attack(request: wire.AttackRequest, status: Status, store: Store) -> 
                 )
     else:
         assert request.knowledge
-        require(
-            status.exposure, LOWEST_EXPOSURE[request.knowledge], f"knowledge {request.knowledge}"
-        )
+        _require_exposure(request.knowledge, status)
         if (
             getattr(request, "scored_ticket", None)
-            and request.knowledge in ASKING
+            and request.knowledge in QUERYING
             and not request.probe_ticket
         ):
             raise SpoofcellError(

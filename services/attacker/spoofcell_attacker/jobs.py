@@ -10,7 +10,7 @@ from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from spoofcell.errors import Busy, NotFound, SpoofcellError, from_os_error, one_line
+from spoofcell.errors import Busy, NotFound, SpoofcellError, one_line, translated
 from spoofcell.parallel import worker_pool
 from spoofcell.serving.process import log_line
 from spoofcell.wire.attacker import Job, JobKind, JobRequest
@@ -129,7 +129,7 @@ class Jobs:
             return {"status": "cancelled"}
         if isinstance(error, BrokenExecutor):
             return {"status": "interrupted", "error": "a worker was killed, perhaps for its memory"}
-        error = from_os_error(error) if isinstance(error, OSError) else error
+        error = translated(error)
         expected = isinstance(error, SpoofcellError)
         reason = str(error) if expected else f"{type(error).__name__}: {one_line(error)}"
         return {"status": "failed", "error": reason}

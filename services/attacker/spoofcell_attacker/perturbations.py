@@ -8,7 +8,7 @@ import numpy as np
 from spoofcell.attacks.budget import Budget
 from spoofcell.attacks.catalogue import find_attack
 from spoofcell.storage import derive_seed
-from spoofcell.types import Array
+from spoofcell.types import BY_ORACLE, Array
 from spoofcell.wire.attacker import AttackRequest, Tactic
 from spoofcell_attacker.context import Context
 from spoofcell_attacker.targets import Knowledge
@@ -28,7 +28,7 @@ def obtain_perturbation(context: Context, request: AttackRequest) -> dict[str, A
         "deployment": knowledge.deployment,
         "models": [record["sha256"] for record in knowledge.surrogates],
     }
-    asks = request.knowledge in ("scores", "decisions")
+    asks = request.knowledge in BY_ORACLE
     record = context.once(
         recipe, lambda: _craft(context, request, knowledge), reuse=request.reuse or not asks
     )
@@ -39,7 +39,7 @@ def _craft(context: Context, request: AttackRequest, knowledge: Knowledge) -> di
     attack, network, pool = find_attack(request.attack), context.network, _pool(context, request)
     epsilons = request.epsilons_m(network)
     # A query limit is for one budget. Gradients are free, so there all budgets share one batch.
-    groups = [[e] for e in epsilons] if request.knowledge in ("scores", "decisions") else [epsilons]
+    groups = [[e] for e in epsilons] if request.knowledge in BY_ORACLE else [epsilons]
     shifts, seconds, queries = [], 0.0, sum(record["queries"] for record in knowledge.surrogates)
     for group in groups:
         target = knowledge.target(pool, request.seed, universal=True)

@@ -8,7 +8,7 @@ from spoofcell.attacks.oracle import Oracle
 from spoofcell.attacks.target import Blind, Target
 from spoofcell.models.model import OUTPUT, Model
 from spoofcell.radio.simulation import Simulation
-from spoofcell.types import Array
+from spoofcell.types import BY_SURROGATE, Array
 from spoofcell.wire.attacker import QUERIES_IN_ALL, AttackRequest, JobRequest, SurrogateRequest
 from spoofcell_attacker.context import Context
 from spoofcell_attacker.surrogates import obtain_surrogate
@@ -23,7 +23,7 @@ class Knowledge:
         self.surrogates: list[dict[str, Any]] = []
         if request.knowledge == "white-box":
             self._models = [context.victim.model()]
-        elif request.knowledge in ("surrogate", "extracted"):
+        elif request.knowledge in BY_SURROGATE:
             named = [context.store.result("surrogates", name) for name in request.surrogates]
             self.surrogates = named or [
                 obtain_surrogate(context, self._surrogate(member))

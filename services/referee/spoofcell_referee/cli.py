@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from spoofcell import __version__
-from spoofcell.errors import SpoofcellError, from_os_error
+from spoofcell.errors import SpoofcellError, translated
 from spoofcell_referee.commands import data, measure, models, serve
 
 ERROR_STATUS = 2
@@ -52,7 +52,7 @@ def main() -> None:
         app(prog_name="spoofcell")
     except (SpoofcellError, OSError) as error:
         print(
-            f"error: {from_os_error(error) if isinstance(error, OSError) else error}",
+            f"error: {translated(error)}",
             file=sys.stderr,
         )
         sys.exit(ERROR_STATUS)

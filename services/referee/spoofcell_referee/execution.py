@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from spoofcell.parallel import run_tasks
+from spoofcell.types import BY_SURROGATE
 from spoofcell_referee.baseline import Baseline, measure_baseline
 from spoofcell_referee.progress import Display
 from spoofcell_referee.scenario import Scenario
@@ -50,9 +51,7 @@ class Execution:
     ) -> dict[str, Baseline]:
         """Every universal perturbation is stored before the attacker is given any test drop."""
         # Tasks that wait for a surrogate go last, so that they do not hold a thread meanwhile.
-        waiting_last = sorted(
-            tasks, key=lambda task: task.entry.knowledge in ("surrogate", "extracted")
-        )
+        waiting_last = sorted(tasks, key=lambda task: task.entry.knowledge in BY_SURROGATE)
         sources = {task.surrogate_key: task for task in waiting_last}
         with self._threads() as threads:
             clean = threads.submit(baselines)

@@ -9,7 +9,7 @@ from spoofcell.errors import SpoofcellError
 from spoofcell.intervals import wilson
 from spoofcell.network import total_mw
 from spoofcell.parallel import ahead
-from spoofcell.types import Array
+from spoofcell.types import BY_ORACLE, Array
 from spoofcell.wire.attacker import CampaignRequest
 from spoofcell.wire.victim import Trial
 from spoofcell_referee.baseline import PLOTTED_DROPS, Sample
@@ -31,10 +31,7 @@ def score(
     budget = request.budget(network)
     if trial.reports != count:
         raise SpoofcellError(f"the victim received {trial.reports:,} scored reports, not {count:,}")
-    if (
-        request.knowledge in ("scores", "decisions")
-        and trial.queries > (request.queries or 0) * count
-    ):
+    if request.knowledge in BY_ORACLE and trial.queries > (request.queries or 0) * count:
         raise SpoofcellError(
             f"{request.attack} made {trial.queries:,} queries, which is over its limit"
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spoofcell.attacks.budget import Budget
-from spoofcell.data.positions import load_drops, require_layout
+from spoofcell.data.positions import load_drops, load_drops_for
 from spoofcell.defences.catalogue import defend
 from spoofcell.errors import SpoofcellError
 from spoofcell.models.model import Model
@@ -89,9 +89,7 @@ def input_hashes(scenario: Scenario) -> dict[str, str]:
 def user_traffic(scenario: Scenario) -> Array | None:
     if not (scenario.traffic and scenario.network):
         return None
-    data = load_drops(Path(scenario.traffic), scenario.network)
-    require_layout(data, scenario.network, scenario.traffic)
-    return data.positions_m
+    return load_drops_for(scenario.network, Path(scenario.traffic)).positions_m
 
 
 def prepare_subjects(
@@ -103,9 +101,7 @@ def prepare_subjects(
     ready_made = network == Network() and all(f"m1-{p}" in built_in_models() for p in precoders)
     data = folder / "data.npz"
     if scenario.dataset:
-        given = load_drops(Path(scenario.dataset), network)
-        require_layout(given, network, scenario.dataset)
-        type(given)(network, given.arrays).save(data)
+        load_drops_for(network, Path(scenario.dataset)).save(data)
     needs_data = not scenario.model or any(e.knowledge == "surrogate" for e in scenario.attacks)
     if needs_data and not ready_made and not data.exists():
         simulation = Simulation(network, precoders, seed=derive_seed(scenario.seed, "data"))

@@ -14,6 +14,7 @@ from spoofcell.parallel import ahead
 from spoofcell.radio.efficiency import equal_power
 from spoofcell.schema import Record
 from spoofcell.storage import derive_seed, digest
+from spoofcell.types import BY_ORACLE, BY_SURROGATE
 from spoofcell.wire.attacker import CampaignRequest, PerturbationRequest, SurrogateRequest, Tactic
 from spoofcell.wire.victim import LOWEST_EXPOSURE, DeploymentSpec, Trial
 from spoofcell_referee.baseline import Baseline
@@ -77,7 +78,7 @@ class Task:
         return self.subject.precoder, self.entry.knowledge, source, self.entry.queries
 
     def prepare_surrogates(self, session: Session) -> list[Crafted]:
-        wanted = self.entry.knowledge in ("surrogate", "extracted")
+        wanted = self.entry.knowledge in BY_SURROGATE
         return [self._surrogate(session, member) for member in range(self.entry.ensemble * wanted)]
 
     def prepare(self, session: Session) -> Prepared:
@@ -85,9 +86,7 @@ class Task:
         perturbations: dict[tuple[int, float], Crafted] = {}
         metres = [epsilon_m for epsilon_m, _ in self.budgets]
         # The victim counts queries by trial, so each budget that makes any gets its own.
-        groups = (
-            [[e] for e in metres] if self.entry.knowledge in ("scores", "decisions") else [metres]
-        )
+        groups = [[e] for e in metres] if self.entry.knowledge in BY_ORACLE else [metres]
         for cell in (self.scenario.cells or ()) if self.entry.universal else ():
             for group in groups:
                 with self._trial(session, "craft", cell, group) as trial:

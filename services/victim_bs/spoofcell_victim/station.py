@@ -41,6 +41,8 @@ class Answer(NamedTuple):
     served: Served
     powers_mw: Array
     infeasible: Array
+    requested_mw: list[Array]
+    """The powers before a defence corrected them, if one does."""
 
 
 class Station:
@@ -90,7 +92,8 @@ class Station:
         _check_unchanged(sender.deployment, default.served)
         positions = _checked(positions_m, default.served)
         _, seen, alarms = _watch_default(default, positions)
-        answer, found = _allocate(default.served, positions, seen, alarms, self._rng, 0)
+        answer = _allocate(default.served, seen, self._rng)
+        found = _to_log(answer, positions, alarms, 0)
         self._count("ordinary", len(positions))
         return answer, self._queue(answer, found, None) if found else None
 
@@ -108,9 +111,8 @@ class Station:
         if earlier := self.trials.receipt(stream, sequence):
             if (earlier.checksum, earlier.reports) != (checksum, len(positions)):
                 raise Conflict(f"sequence number {sequence} was already used for other reports")
-            _, seen, alarms = served.monitors(_thaw(earlier.state), positions)
-            answer, _ = _allocate(served, positions, seen, alarms, rng, 0)
-            return answer._replace(request=earlier.request)
+            _, seen, _ = served.monitors(_thaw(earlier.state), positions)
+            return _allocate(served, seen, rng)._replace(request=earlier.request)
 
         if ticket:
             before = _thaw(ticket.state)
@@ -118,9 +120,7 @@ class Station:
         else:
             _check_unchanged(served.description.id, default.served)
             before, seen, alarms = _watch_default(default, positions)
-        answer, found = _allocate(
-            served, positions, seen, alarms, rng, ticket.reports if ticket else 0
-        )
+        answer = _allocate(served, seen, rng)
         receipt = Receipt(answer.request, checksum, len(positions), _freeze(before))
         recorded = (positions, answer.powers_mw) if ticket and ticket.scored else ()
 
@@ -130,7 +130,8 @@ class Station:
                 advance_ticket(db, stream, sequence, len(positions), _freeze(after))
 
         traffic = "ordinary" if not ticket else "scored" if ticket.scored else "probe"
-        found = [] if traffic == "probe" else found
+        first = ticket.reports if ticket else 0
+        found = [] if traffic == "probe" else _to_log(answer, positions, alarms, first)
         size = sum(array.nbytes for array in recorded)
         logged = self._queue(answer, found, ticket.trial if ticket else None, record, size)
         self.database.flush()
@@ -192,30 +193,28 @@ def _watch_default(default: Default, positions: Array) -> tuple[Any, Array, dict
     return before, seen, alarms
 
 
-def _allocate(
-    served: Served,
-    positions: Array,
-    seen: Array,
-    alarms: dict[str, Array],
-    rng: np.random.Generator,
-    first: int,
-) -> tuple[Answer, list[Block]]:
-    """Run the model on the positions `seen` after the monitors, and collect what must be logged."""
-    network, (powers, *requested) = served.network, served.runner.run(seen, rng)
-    infeasible = network.infeasible(powers)
+def _allocate(served: Served, seen: Array, rng: np.random.Generator) -> Answer:
+    """Run the model on the positions `seen` after the monitors."""
+    powers, *requested = served.runner.run(seen, rng)
+    name = f"r{_NAMES.getrandbits(64):016x}"
+    return Answer(name, served, powers, served.network.infeasible(powers), requested)
+
+
+def _to_log(answer: Answer, positions: Array, alarms: dict[str, Array], first: int) -> list[Block]:
+    """The violations, interventions and alerts, with the reports numbered from `first`."""
+    network, powers, infeasible = answer.served.network, answer.powers_mw, answer.infeasible
     flagged = [(VIOLATION, infeasible, powers)]
-    flagged += [("rescale", network.infeasible(asked), asked) for asked in requested]
+    flagged += [("rescale", network.infeasible(asked), asked) for asked in answer.requested_mw]
     for detector, places in alarms.items():
         flags = np.zeros_like(infeasible)
         flags[places[:, 0], places[:, 1]] = True
         flagged.append((detector, flags, powers))
-    found = [
+    return [
         block
         for kind, flags, asked in flagged
         if np.count_nonzero(flags)
         for block in blocks(kind, flags, positions, asked, network, first)
     ]
-    return Answer(f"r{_NAMES.getrandbits(64):016x}", served, powers, infeasible), found
 
 
 def _summarise(answer: Answer, found: list[Block], trial: str | None) -> None:

@@ -45,7 +45,7 @@ class Efficiency:
 
     def margin(self, powers_mw: Tensor, drops: Array) -> Tensor:
         """`powers_mw` is [n, L, K], and `drops` says which true drop each row belongs to."""
-        signal, interference = (torch.from_numpy(term[drops]).to(powers_mw) for term in self.gains)
+        signal, interference = (torch.from_numpy(g).to(powers_mw) for g in self.gains.take(drops))
         return -sinr(powers_mw, signal, interference, self.network.p_max_mw).log1p().sum((1, 2))
 
 

@@ -37,6 +37,12 @@ def load_drops(path: Path, network: Network | None = None) -> Dataset:
         return Dataset.checked(arrays, network)
 
 
+def load_drops_for(network: Network, path: Path) -> Dataset:
+    """A file's drops as drops of `network`, whose layout they must have."""
+    require_layout(data := load_drops(path, network), network, path)
+    return Dataset(network, data.arrays)
+
+
 def require_layout(data: Dataset, network: Network, name: object) -> None:
     """Refuse drops that are not for `network`'s cells, or that plainly use other coordinates."""
     if data.network.shape != network.shape:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from spoofcell.data.dataset import Dataset
+from spoofcell.data.dataset import MAX_BYTES, Dataset
 from spoofcell.errors import SpoofcellError, TooLarge
 from spoofcell.network import Network
 from spoofcell.parallel import run_tasks
@@ -23,7 +23,6 @@ DEFAULT_REALIZATIONS = 48
 DROPS_PER_TASK = 50
 # Nearer than this, a user's gain exceeds what single precision can separate from the noise.
 NEAREST_M = 10.0
-MAX_DATASET_BYTES = 8 * 2**30
 
 
 @dataclass(frozen=True)
@@ -112,5 +111,5 @@ class Simulation:
     def _check_size(self, drops: int) -> None:
         users = self.network.cells * self.network.users
         per_drop = 4 * users * (2 + len(self.precoders) * (3 + users * self.keep_gains))
-        if drops * per_drop > MAX_DATASET_BYTES:
+        if drops * per_drop > MAX_BYTES:
             raise TooLarge(f"{drops:,} drops exceed the limit of 8 GiB for one data set")

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from spoofcell import __version__
-from spoofcell.errors import SpoofcellError, explain, from_os_error
+from spoofcell.errors import SpoofcellError, explain, translated
 from spoofcell.serving.guard import Guard, refusal
 
 
@@ -48,9 +48,8 @@ def raw_body(content: dict[str, Any]) -> dict[str, Any]:
 BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
-async def _respond(request: Request, error: Exception) -> Response:
-    if isinstance(error, OSError):
-        error = from_os_error(error)
+async def _respond(request: Request, raised: Exception) -> Response:
+    error = translated(raised)
     if isinstance(error, SpoofcellError):
         return refusal(error.status, str(error))
     if isinstance(error, RequestValidationError):

@@ -18,7 +18,7 @@ from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from starlette.types import ASGIApp
 
-from spoofcell.errors import Conflict, SpoofcellError, explain, from_os_error
+from spoofcell.errors import Conflict, SpoofcellError, explain, translated
 
 Port = Annotated[int, Field(ge=0, le=65535)]
 
@@ -51,7 +51,7 @@ def run_as_module(main: Callable[[], None]) -> None:
     try:
         main()
     except (SpoofcellError, OSError) as error:
-        sys.exit(f"error: {from_os_error(error) if isinstance(error, OSError) else error}")
+        sys.exit(f"error: {translated(error)}")
 
 
 def log_line(event: str, **fields: Any) -> None:

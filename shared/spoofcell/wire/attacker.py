@@ -9,7 +9,7 @@ from spoofcell.attacks.catalogue import find_attack
 from spoofcell.errors import SpoofcellError
 from spoofcell.network import Network
 from spoofcell.schema import Record, Seed
-from spoofcell.types import GoalName, Knowledge, Precoder
+from spoofcell.types import QUERYING, GoalName, Knowledge, Precoder
 from spoofcell.wire.victim import Name
 
 MAX_REPORTS = 10_000_000
@@ -55,7 +55,7 @@ class Tactic(Record):
         if not self.aware and knowledge != "white-box":
             raise SpoofcellError("aware = false needs knowledge white-box")
         queries = None
-        if knowledge in ("scores", "decisions", "extracted"):
+        if knowledge in QUERYING:
             in_all = attack.universal or knowledge == "extracted"
             queries = self.queries or (QUERIES_IN_ALL if in_all else QUERIES_PER_REPORT[knowledge])
         elif self.queries:

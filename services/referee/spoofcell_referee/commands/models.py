@@ -116,7 +116,7 @@ def import_(
     p_max_mw: PowerLimit = None,
 ) -> None:
     """Turn Keras or ONNX files into a model file."""
-    from spoofcell.data.positions import load_drops, require_layout
+    from spoofcell.data.positions import load_drops_for
     from spoofcell.importing.convert import Conventions, import_model
     from spoofcell.storage import refuse_existing
 
@@ -124,9 +124,7 @@ def import_(
     network = options.network_of(
         cells or (len(files) if len(files) > 4 else None), users, antennas, cell_side_m, p_max_mw
     )
-    drops = load_drops(statistics, network) if statistics else None
-    if drops:
-        require_layout(drops, network, statistics)
+    drops = load_drops_for(network, statistics) if statistics else None
     imported = import_model(
         files, network, Conventions(order, scaling, output_unit, precoder), drops
     )
@@ -170,7 +168,7 @@ def certify(
     import numpy as np
 
     from spoofcell.certificates.radius import certified_radii
-    from spoofcell.data.positions import load_drops, require_layout
+    from spoofcell.data.positions import load_drops_for
     from spoofcell.models.runtime import Runner
     from spoofcell.storage import refuse_existing, write_bytes
     from spoofcell_referee.progress import Display
@@ -181,8 +179,9 @@ def certify(
     loaded = named_model(model)
     network = loaded.network
     if positions:
-        require_layout(data := load_drops(positions, network), network, positions)
-    chosen = data.positions_m if positions else network.draw(drops, np.random.default_rng(seed))
+        chosen = load_drops_for(network, positions).positions_m
+    else:
+        chosen = network.draw(drops, np.random.default_rng(seed))
     feasible = ~network.infeasible(Runner(loaded)(chosen))
     with Display() as display:
         radii = certified_radii(
